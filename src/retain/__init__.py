@@ -1,0 +1,1 @@
+"""Teach a trained neural network new data without forgetting the old."""
