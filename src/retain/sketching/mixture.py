@@ -1,0 +1,76 @@
+"""One class's model: a mixture of low-rank Gaussians in a shared subspace, cut at the range."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from retain.sketching.columns import Columns
+from retain.sketching.storage import Tensors, dequantise, read, require
+
+CHUNK_ROWS = 4096
+NOISE_POOL = 16384
+
+
+class Mixture:
+    """Draws rows as `snap(centre + gain · (code @ basis + noise · ε))`, in unit coordinates.
+
+    The code comes from component k, chosen in proportion to its rows:
+    `code = means[k] + ε′ @ factors[k] + spreads[k] · ε″`, with every ε standard normal.
+    """
+
+    def __init__(self, stored: Mapping[str, Tensor]) -> None:
+        self.stored: Tensors = {name: tensor.contiguous() for name, tensor in stored.items()}
+        self.columns = Columns.from_tensors(stored)
+        width = self.columns.width
+        self.rows = int(read(stored, "rows"))
+        self.sizes = read(stored, "sizes", None).float()
+        require(self.rows > 0 and bool((self.sizes > 0).all()), "a row count is not positive")
+
+        gain = read(stored, "gain", width).float()
+        self.centre = read(stored, "centre", width).float()
+        self.noise = dequantise(stored, "noise", width) * gain
+        self.basis = dequantise(stored, "basis", None, width) * gain
+        components, dimensions = len(self.sizes), len(self.basis)
+        self.means = dequantise(stored, "means", components, dimensions)
+        self.spreads = dequantise(stored, "spreads", components, dimensions)
+        self.factors = dequantise(stored, "factors", components, None, dimensions)
+
+    def sample(self, count: int, generator: torch.Generator | None) -> Tensor:
+        rows = torch.empty(count, self.columns.width)
+        for chunk in rows.split(CHUNK_ROWS) if count else ():
+            chunk[:] = self.columns.from_unit(self.columns.snap(self.latent(len(chunk), generator)))
+        return rows
+
+    def latent(self, count: int, generator: torch.Generator | None) -> Tensor:
+        """Rows in unit coordinates before they are made valid, ordered by component."""
+        counts = apportion(count, self.sizes, generator)
+        component = torch.repeat_interleave(counts)
+        place = torch.arange(count) - (counts.cumsum(0) - counts)[component]
+        components, rank, dimensions = self.factors.shape
+        # One padded batched product is far faster than gathering a factor for each row.
+        draws = torch.zeros(components, int(counts.max()), rank)
+        draws[component, place] = _normal(count, rank, generator)
+        codes = torch.bmm(draws, self.factors)[component, place] + self.means[component]
+        codes.addcmul_(self.spreads[component], _normal(count, dimensions, generator))
+        latent = torch.addmm(self.centre, codes, self.basis)
+        return latent.addcmul_(self.noise, _normal(count, len(self.noise), generator))
+
+    def component_means(self) -> Tensor:
+        return self.columns.from_unit((self.centre + self.means @ self.basis).clamp(0, 1))
+
+
+def apportion(count: int, weights: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Split a count by weight. Each share is right on average and never off by more than one."""
+    edges = weights.double().cumsum(0)
+    edges = (edges / edges[-1] * count + torch.rand((), generator=generator)).long()
+    return edges.diff(prepend=edges.new_zeros(1))
+
+
+def _normal(count: int, width: int, generator: torch.Generator | None) -> Tensor:
+    """Standard normal rows. Wide ones are windows on one pool, as fresh draws would cost more
+    than all the rest of sampling."""
+    if width <= 64 or count * width <= NOISE_POOL:
+        return torch.randn(count, width, generator=generator)
+    windows = torch.randn(NOISE_POOL + width, generator=generator).unfold(0, width, 1)
+    return windows.index_select(0, torch.randint(NOISE_POOL, (count,), generator=generator))
