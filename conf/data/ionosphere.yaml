@@ -1,0 +1,2 @@
+_target_: retain.data.bundled.ionosphere
+split: classic # or worded, as the paper's text has it

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - fashion_stream
+  - override /data: kmnist

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - split_mnist
+  - override /data: kmnist

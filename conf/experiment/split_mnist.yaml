@@ -1,0 +1,10 @@
+# @package _global_
+# The split protocol of van de Ven, Tuytelaars and Tolias (2022).
+defaults:
+  - override /data: mnist
+  - override /scenario: tasks
+
+model:
+  hidden: [400, 400]
+eval:
+  every: null

@@ -1,0 +1,5 @@
+defaults:
+  - auto
+
+devices: 2
+strategy: ddp_spawn

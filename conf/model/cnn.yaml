@@ -1,0 +1,4 @@
+_target_: retain.models.cnn.small_cnn
+channels: [16, 32]
+hidden: [64]
+batch_norm: false

@@ -1,0 +1,2 @@
+_target_: retain.models.mlp.MLP
+bias: true

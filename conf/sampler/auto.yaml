@@ -1,0 +1,2 @@
+_target_: retain.samplers.sketch.SketchSampler
+bytes_per_class: 65536

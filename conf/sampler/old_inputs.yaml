@@ -1,0 +1,2 @@
+# Keeps every old input.
+_target_: retain.samplers.simple.OldInputs

@@ -1,0 +1,2 @@
+_target_: retain.strategies.combine.Combine
+share: null # the weight of the old data; null is its share of all rows

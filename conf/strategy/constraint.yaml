@@ -1,0 +1,2 @@
+_target_: retain.strategies.constraint.Constraint
+alpha: 1.0

@@ -1,0 +1,2 @@
+# strategy=custom strategy._target_=my_file.MyStrategy +strategy.setting=1
+_target_: ???

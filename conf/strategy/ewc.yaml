@@ -1,0 +1,2 @@
+_target_: retain.strategies.ewc.ElasticWeights
+strength: 1.0e+5

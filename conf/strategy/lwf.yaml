@@ -1,0 +1,3 @@
+_target_: retain.strategies.lwf.LearningWithoutForgetting
+alpha: 1.0
+temperature: 2.0

@@ -1,0 +1,3 @@
+_target_: retain.strategies.replay.Replay
+buffer_per_class: 100
+share: null # the weight of the old data; null is its share of all rows

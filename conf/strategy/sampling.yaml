@@ -1,0 +1,4 @@
+_target_: retain.strategies.sampling.Sampling
+sampler: ${sampler}
+share: null # the weight of the old data; null is its share of all rows
+points: null # a fixed number of sampled inputs; null draws afresh at every step

@@ -1,0 +1,2 @@
+_target_: retain.strategies.si.SynapticIntelligence
+strength: 10.0

@@ -1,0 +1,106 @@
+"""Composing `conf/` and making objects from it. Imports neither torch nor Lightning."""
+
+import inspect
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from retain.errors import RetainError
+
+_PACKAGED = Path(__file__).parent / "conf"
+CONF_FOLDER = str(_PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf")
+HYDRA_VERSION = "1.3"
+_GROUPS = (
+    "experiment",
+    "strategy",
+    "sampler",
+    "data",
+    "scenario",
+    "model",
+    "optimizer",
+    "hardware",
+)
+
+
+def compose(overrides: Sequence[str], name: str = "config") -> dict[str, Any]:
+    """The settings that these overrides give, as plain values."""
+    with plain_errors(), hydra.initialize_config_dir(CONF_FOLDER, version_base=HYDRA_VERSION):
+        config = hydra.compose(name, list(overrides), return_hydra_config=True)
+        choices = config.hydra.runtime.choices
+        keys = [str(key) for key in config if key != "hydra"]
+        return resolve(OmegaConf.masked_copy(config, keys), choices)
+
+
+def resolve(config: DictConfig, choices: Mapping[str, str | None]) -> dict[str, Any]:
+    """A composed config as plain values, with each group's option under `names`."""
+    with plain_errors():
+        settings = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    names = {group: choices[group] for group in _GROUPS if choices.get(group)}
+    return {**cast(dict[str, Any], settings), "names": names}
+
+
+def build(key: str, node: Mapping[str, Any], *arguments: Any, **offered: Any) -> Any:
+    """Call the node's `_target_` with its settings, and with those of `offered` that it names."""
+    from pydantic import ValidationError
+
+    from retain.checks import explain
+
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # a user's own modules, when run as an installed command
+    name = node.get("_target_")
+    try:
+        with _silenced_hydra_log():
+            target = hydra.utils.get_object(str(name))
+        parameters = inspect.signature(target).parameters
+    except (ImportError, ValueError, TypeError) as error:
+        raise RetainError(f"{key}._target_={name}: {error.__cause__ or error}") from error
+    settings = {
+        option: build(option, value) if isinstance(value, dict) and "_target_" in value else value
+        for option, value in node.items()
+        if option != "_target_"
+    }
+    wanted = {option: value for option, value in offered.items() if option in parameters}
+    try:
+        return target(*arguments, **(wanted | settings))
+    except ValidationError as error:
+        raise explain(error, key) from error
+    except RetainError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise RetainError(f"{key}: {error}") from error
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn Hydra's and OmegaConf's reports, which span many lines, into one line."""
+    try:
+        yield
+    except MissingConfigException as error:
+        options = f"; choose from {', '.join(error.options)}" if error.options else ""
+        raise RetainError(f"there is no {error.missing_cfg_file}{options}") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        text = re.split(r"\n\s*(?:To append|full_key|See https)", str(error))[0]
+        if unknown := re.fullmatch(r"Could not override '(.*)'\.", text):
+            text = f"{unknown[1]} is not a setting here; --help lists them, and + adds a new one"
+        elif override := getattr(error, "override", None):
+            text = f"cannot read {override}: {text}"
+        raise RetainError(text) from error
+
+
+@contextmanager
+def _silenced_hydra_log() -> Iterator[None]:
+    """`get_object` logs the error that it raises, which would say it twice."""
+    log = hydra.utils.log
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled

@@ -1,0 +1,1 @@
+"""Data sets, and the scenarios that cut them into tasks."""

@@ -1,0 +1,34 @@
+"""A data set, before a scenario cuts it into tasks."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from retain.rows import Rows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`train_parts` numbers each row's task from 0, where the data itself says which is which.
+
+    If only the training rows have parts, all tasks share the test set.
+    """
+
+    train: Rows
+    test: Rows
+    classes: int | None  # None for regression
+    train_parts: Tensor | None = None
+    test_parts: Tensor | None = None
+
+    def for_validation(self, share: float) -> "Dataset":
+        """Scores on training rows that are set aside, the same for every seed. Drops the test set."""
+        order = torch.randperm(len(self.train), generator=torch.Generator().manual_seed(0))
+        aside = order < max(1, round(share * len(self.train)))
+        parts = self.train_parts
+        return Dataset(
+            self.train[~aside],
+            self.train[aside],
+            self.classes,
+            *(() if parts is None else (parts[~aside], parts[aside])),
+        )

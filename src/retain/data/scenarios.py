@@ -1,0 +1,183 @@
+"""Ways to cut a data set into tasks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import InstanceOf, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from retain.checks import checked
+from retain.data.dataset import Dataset
+from retain.errors import RetainError
+from retain.rows import Rows
+from retain.scenario import Scenario
+from retain.schedule import Plan, Stage
+
+Kind = Literal["class", "domain", "task"]
+
+
+@checked
+def task_sequence(
+    dataset: InstanceOf[Dataset],
+    seed: int,
+    by: Literal["auto", "classes", "parts", "permutation", "rotation"] = "auto",
+    tasks: PositiveInt = 2,
+    kind: Kind | None = None,
+    shuffle_classes: bool = False,
+    equal_tasks: bool = False,
+    batch_size: PositiveInt | None = 64,
+    steps: PositiveInt | None = 1000,
+    epochs: PositiveInt | None = None,
+    anneal: bool = False,
+) -> Scenario:
+    """One task after another: groups of classes, the data's own parts, or changes of the inputs.
+
+    `kind` says what the network must tell. "class": every task's classes apart. "domain": only a
+    class's place within its task. "task": the same, but it has a head for each task and is told
+    which to use. None is "class" for groups of classes and "domain" otherwise.
+    """
+    plan = Plan(batch_size, steps, epochs, anneal=anneal)
+    if by == "auto":
+        by = "classes" if dataset.train_parts is None else "parts"
+    kind = kind or ("class" if by == "classes" else "domain")
+    if dataset.classes is None and (by == "classes" or kind != "domain"):
+        raise RetainError("regression has no classes: it needs scenario.kind=domain and parts")
+    if by == "classes":
+        scenario = _by_classes(dataset, plan, tasks, kind, seed if shuffle_classes else 0)
+    else:
+        if by == "parts":
+            stages = _by_parts(dataset, plan)
+        else:
+            stages = _by_transforms(dataset, plan, _transforms(dataset, by, tasks, seed))
+        scenario = Scenario(stages, dataset.classes)
+        if kind != "domain":
+            scenario = _with_own_classes(scenario, kind)
+    return replace(scenario, equal_tasks=equal_tasks)
+
+
+@checked
+def stream(
+    dataset: InstanceOf[Dataset],
+    seed: int,
+    initial_rows: PositiveInt | None = None,
+    initial_epochs: PositiveInt = 100,
+    initial_batch_size: PositiveInt | None = 32,
+    initial_lr: PositiveFloat | None = None,
+    batch_size: PositiveInt = 1,
+    length: PositiveInt | None = None,
+    order: Literal["given", "shuffled", "class"] = "given",
+    kind: Literal["domain"] | None = None,
+) -> Scenario:
+    """An initial set, then one pass over the other rows; a `length` past their number loops.
+
+    The initial set is the first `initial_rows`; None takes the data's first part, or a sixth.
+    """
+    train, parts = dataset.train, dataset.train_parts
+    if parts is not None:
+        train = train[parts.argsort(stable=True)]
+    initial_rows = initial_rows or (len(train) // 6 if parts is None else int((parts == 0).sum()))
+    if initial_rows >= len(train):
+        raise RetainError(
+            f"scenario.initial_rows={initial_rows} leaves none of the {len(train)} rows to stream"
+        )
+    later = train[initial_rows:]
+    if order == "shuffled":
+        later = later[torch.randperm(len(later), generator=torch.Generator().manual_seed(seed))]
+    later = later[:length]
+    if order == "class":
+        later = later[later.targets.reshape(len(later), -1)[:, 0].argsort(stable=True)]
+    initial_plan = Plan(initial_batch_size, epochs=initial_epochs, lr=initial_lr)
+    if length is not None and length > len(later):
+        plan = Plan(batch_size, steps=max(1, length // batch_size), shuffle=False)
+    else:
+        plan = Plan(batch_size, epochs=1, shuffle=False)
+    stages = [
+        Stage(train[:initial_rows], initial_plan, dataset.test),
+        Stage(later, plan, dataset.test),
+    ]
+    return Scenario(stages, dataset.classes, is_stream=True)
+
+
+def _by_classes(dataset: Dataset, plan: Plan, tasks: int, kind: Kind, seed: int) -> Scenario:
+    classes = dataset.classes or 0
+    if tasks > classes:
+        raise RetainError(f"scenario.tasks={tasks} is more than the data's {classes} classes")
+    order = np.random.default_rng(seed).permutation(classes) if seed else np.arange(classes)
+    groups = torch.from_numpy(order).tensor_split(tasks)
+    heads, places = torch.empty(2, classes, dtype=torch.int64)
+    for number, group in enumerate(groups):
+        heads[group], places[group] = number, torch.arange(len(group))
+
+    def select(rows: Rows, number: int) -> Rows:
+        rows = rows[(heads[rows.targets] == number).nonzero()[:, 0]]
+        return Rows(rows.inputs, places[rows.targets]) if kind == "domain" else rows
+
+    stages = [Stage(select(dataset.train, n), plan, select(dataset.test, n)) for n in range(tasks)]
+    outputs = len(groups[0]) if kind == "domain" else classes
+    return Scenario(stages, outputs, heads if kind == "task" else None)
+
+
+def _by_parts(dataset: Dataset, plan: Plan) -> list[Stage]:
+    parts, test_parts = dataset.train_parts, dataset.test_parts
+    if parts is None:
+        raise RetainError("scenario.by=parts needs data that says which task each row is in")
+    return [
+        Stage(
+            dataset.train[parts == part],
+            plan,
+            dataset.test if test_parts is None else dataset.test[test_parts == part],
+        )
+        for part in parts.unique()
+    ]
+
+
+def _transforms(
+    dataset: Dataset, by: str, tasks: int, seed: int
+) -> list[Callable[[Tensor], Tensor]]:
+    """One for each task after the first, which sees the inputs as they are."""
+    row = dataset.train.inputs[0]
+    if by == "permutation":
+        generator = torch.Generator().manual_seed(seed)
+        orders = [torch.randperm(row.numel(), generator=generator) for _ in range(1, tasks)]
+        return [partial(_permute, order=order) for order in orders]
+    if row.ndim != 3:
+        raise RetainError("scenario.by=rotation needs images")
+    return [partial(_rotate, degrees=180 * number / tasks) for number in range(1, tasks)]
+
+
+def _by_transforms(
+    dataset: Dataset, plan: Plan, transforms: list[Callable[[Tensor], Tensor]]
+) -> list[Stage]:
+    test = dataset.test
+    return [Stage(dataset.train, plan, test)] + [
+        Stage(dataset.train, plan, Rows(transform(test.inputs), test.targets), transform)
+        for transform in transforms
+    ]
+
+
+def _with_own_classes(scenario: Scenario, kind: Kind) -> Scenario:
+    """Give each task a copy of the classes."""
+    classes, tasks = scenario.classes or 0, len(scenario.stages)
+    stages = []
+    for number, stage in enumerate(scenario.stages):
+        assert stage.test is not None
+        train, test = (
+            Rows(rows.inputs, rows.targets + number * classes) for rows in (stage.train, stage.test)
+        )
+        stages.append(replace(stage, train=train, test=test))
+    heads = torch.arange(tasks).repeat_interleave(classes) if kind == "task" else None
+    return Scenario(stages, tasks * classes, heads)
+
+
+def _permute(inputs: Tensor, order: Tensor) -> Tensor:
+    return inputs.flatten(1)[:, order].view_as(inputs)
+
+
+def _rotate(inputs: Tensor, degrees: float) -> Tensor:
+    from torchvision.transforms.v2 import InterpolationMode, functional
+
+    return functional.rotate(inputs, degrees, InterpolationMode.BILINEAR, fill=float(inputs.min()))

@@ -1,0 +1,1 @@
+"""Engines turn loss terms into updated weights, and know no strategy."""

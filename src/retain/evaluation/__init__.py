@@ -1,0 +1,1 @@
+"""Scores, and the measures of forgetting made from them."""

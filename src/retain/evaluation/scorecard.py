@@ -1,0 +1,101 @@
+"""Scores on the tasks' test sets, taken as a run goes on."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torchmetrics.functional import mean_squared_error
+from torchmetrics.functional.classification import multiclass_accuracy
+
+from retain.errors import RetainError
+from retain.models.tools import outputs_of
+from retain.objective import Objective
+from retain.rows import Rows
+from retain.schedule import Chunk, Stage
+from retain.strategies.base import Strategy
+from retain.task import Task
+
+Interval = int | Literal["auto"] | None
+_AUTO_EVALUATIONS = 20
+
+
+def score(objective: Objective, predictions: Tensor, targets: Tensor) -> float:
+    """Accuracy as a fraction, or the root of the mean squared error."""
+    if objective.classes is None:
+        return float(mean_squared_error(predictions.double(), targets.double(), squared=False))
+    classes = max(objective.classes, 2)
+    return float(multiclass_accuracy(predictions, targets, classes, "micro", validate_args=False))
+
+
+class Scorecard:
+    """Holds the task matrix and the learning curve.
+
+    `every` is the number of samples between points of the curve in the later tasks, and
+    `every_initial` in the first. "auto" gives 20 points a task; None, one as the task ends.
+    """
+
+    def __init__(
+        self, stages: Sequence[Stage], every: Interval = None, every_initial: Interval = None
+    ) -> None:
+        # Tasks may share one test set, as a stream does with its initial set. Score it once.
+        distinct: dict[int, Rows] = {}
+        for number, stage in enumerate(stages):
+            if stage.test is None or len(stage.test) == 0:
+                raise RetainError(f"task {number + 1} has no rows to score")
+            distinct.setdefault(id(stage.test), stage.test)
+        self._set_of_task = [list(distinct).index(id(stage.test)) for stage in stages]
+        self._sizes = [len(rows) for rows in distinct.values()]
+        self._rows = Rows(
+            torch.cat([rows.inputs for rows in distinct.values()]),
+            torch.cat([rows.targets for rows in distinct.values()]),
+        )
+        self.every, self.every_initial = every, every_initial
+        self.untrained: list[float] = []
+        self.matrix: list[list[float]] = []
+        self.curve: list[tuple[int, list[float]]] = []  # samples seen, scores on the tasks so far
+
+    def to(self, device: torch.device) -> None:
+        self._rows = self._rows.to(device)
+
+    def stops(self, chunk: Chunk) -> list[int]:
+        every = self.every if chunk.stage else self.every_initial
+        if every == "auto":
+            every = max(1, chunk.total // _AUTO_EVALUATIONS)
+        return [] if every is None else chunk.stops(every)
+
+    def inputs(self, tasks: int) -> Tensor:
+        """The test inputs of the first `tasks` tasks."""
+        return self._rows.inputs[: sum(self._sizes[: max(self._set_of_task[:tasks]) + 1])]
+
+    def record(self, task: Task, strategy: Strategy, seen: int, outputs: Tensor) -> None:
+        """Add a point to the curve, from the outputs on `inputs(task.index + 1)`."""
+        served = strategy.predict(task, self._rows.inputs[: len(outputs)], outputs)
+        self.curve.append((seen, self._scores(task, served, task.index + 1)))
+
+    def record_untrained(self, task: Task) -> None:
+        outputs = outputs_of(task.model, self._rows.inputs)
+        every_class = Task(task.model, task.rows, task.objective, heads=task.heads)
+        every_class.seen_mask = None
+        self.untrained = self._scores(every_class, outputs, len(self._set_of_task))
+
+    def record_task(self, task: Task, strategy: Strategy, seen: int) -> None:
+        inputs = self._rows.inputs
+        served = strategy.predict(task, inputs, outputs_of(task.model, inputs))
+        self.matrix.append(self._scores(task, served, len(self._set_of_task)))
+        if not self.curve or self.curve[-1][0] < seen:
+            self.curve.append((seen, self.matrix[-1][: task.index + 1]))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"untrained": self.untrained, "matrix": self.matrix, "curve": self.curve}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.untrained, self.matrix, self.curve = (state[key] for key in self.state_dict())
+
+    def _scores(self, task: Task, served: Tensor, tasks: int) -> list[float]:
+        targets = self._rows.targets[: len(served)]
+        predictions = task.objective.decide(served, task.mask_for(targets))
+        sizes = self._sizes[: max(self._set_of_task[:tasks]) + 1]
+        pairs = zip(predictions.split(sizes), targets.split(sizes), strict=True)
+        scores = [score(task.objective, *pair) for pair in pairs]
+        return [scores[number] for number in self._set_of_task[:tasks]]

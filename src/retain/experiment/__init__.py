@@ -1,0 +1,1 @@
+"""The researcher's command: from Hydra's settings to a folder of results."""

@@ -1,0 +1,53 @@
+"""The Hydra app behind `python train.py` and `retain train`. It imports torch only to train."""
+
+import math
+import os
+import sys
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from retain.configuration import CONF_FOLDER, HYDRA_VERSION, plain_errors, resolve
+from retain.errors import one_line_errors
+from retain.experiment import sweep
+from retain.reporting.text import describe_run
+
+
+def job(config: DictConfig) -> float:
+    """Run one job. Returns a score for sweepers to maximise: accuracy, or minus the error."""
+    hydra_config = HydraConfig.get()
+    folder = Path(hydra_config.runtime.output_dir)
+    if hydra_config.mode != RunMode.MULTIRUN:
+        return _run(config, folder)
+    with sweep.surviving_failure(folder):
+        return _run(config, folder)
+    return math.nan
+
+
+def _run(config: DictConfig, folder: Path) -> float:
+    from retain.experiment.run import run_settings
+    from retain.experiment.settings import Settings
+
+    hydra_config = HydraConfig.get()
+    values = resolve(config, hydra_config.runtime.choices)
+    if hydra_config.mode == RunMode.MULTIRUN:
+        sweep.adapt(values, hydra_config)
+    settings = Settings.parse(values)
+    results = run_settings(settings, folder)
+    print(describe_run(results, settings.names, folder))
+    return results["final"] if results["metric"] == "accuracy" else -results["final"]
+
+
+def main() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, so they can be shortened
+    app = hydra.main(CONF_FOLDER, "config", HYDRA_VERSION)(job)
+    try:
+        with one_line_errors(), plain_errors():
+            app()
+    except SystemExit as stop:
+        if isinstance(stop.code, int) and stop.code > 128:
+            print("Stopped. The same command into the same folder goes on.", file=sys.stderr)
+        raise

@@ -1,0 +1,77 @@
+"""From settings to a Learner."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from retain.configuration import build
+from retain.errors import RetainError
+from retain.evaluation.scorecard import Scorecard
+from retain.experiment.settings import ObjectiveSettings, Settings
+from retain.models.tools import outputs_of
+from retain.module import Learner
+from retain.objective import Objective
+from retain.scenario import Scenario
+from retain.schedule import reseed
+from retain.strategies.base import Strategy
+
+
+def assemble(settings: Settings) -> Learner:
+    strategy = build("strategy", settings.strategy)
+    if not isinstance(strategy, Strategy):
+        raise RetainError("strategy._target_ must name a subclass of retain.Strategy")
+    dataset = build("data", settings.data, seed=settings.seed)
+    if settings.eval.split == "validation":
+        dataset = dataset.for_validation(settings.eval.validation_share)
+    scenario: Scenario = build("scenario", settings.scenario, dataset=dataset, seed=settings.seed)
+    objective = _objective(settings.objective, scenario.classes, dataset.train.targets)
+
+    reseed(torch.device("cpu"), settings.seed)
+    example = dataset.train.inputs[:2]
+    shape = list(example.shape[1:])
+    model = build("model", settings.model, input_shape=shape, outputs=objective.outputs)
+    _check_fit(model, example, objective.outputs)
+    return Learner(
+        model,
+        strategy,
+        scenario,
+        objective,
+        partial(_optimizer, settings.optimizer),
+        seed=settings.seed,
+        engine=settings.engine,
+        precision="bf16" if settings.hardware.precision == "bf16" else "32",
+        scorecard=Scorecard(scenario.stages, settings.eval.every, settings.eval.every_initial),
+    )
+
+
+def _objective(
+    settings: ObjectiveSettings, classes: int | None, targets: torch.Tensor
+) -> Objective:
+    outputs = targets.shape[1] if classes is None else 1 if settings.single_output else classes
+    loss = settings.loss
+    if loss == "auto":
+        loss = "cross_entropy" if outputs == classes else "squared_error"
+    return Objective(outputs, classes, loss, settings.low, settings.high)
+
+
+def _check_fit(model: Any, example: torch.Tensor, outputs: int) -> None:
+    if not isinstance(model, nn.Module):
+        raise RetainError("model._target_ must make a torch.nn.Module")
+    try:
+        shape = list(outputs_of(model, example).shape[1:])
+    except RuntimeError as error:
+        raise RetainError(
+            f"the model cannot take inputs of shape {list(example.shape[1:])}: {error}"
+        ) from error
+    if shape != [outputs]:
+        raise RetainError(f"the model gives outputs of shape {shape}; the data needs [{outputs}]")
+
+
+def _optimizer(node: dict[str, Any], parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    rate = node.get("lr", 0)
+    if isinstance(rate, bool) or not isinstance(rate, int | float) or not rate >= 0:
+        raise RetainError(f"optimizer.lr={rate} should be a number, 0 or more")
+    return build("optimizer", node, parameters)

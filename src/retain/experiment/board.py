@@ -1,0 +1,102 @@
+"""TensorBoard: the same tags for every strategy, on one axis of samples seen."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from torchvision.io import decode_image
+from torchvision.utils import make_grid, save_image
+
+from retain.files import replacing
+from retain.reporting.runs import flatten
+
+_PICTURES_A_ROW = 10
+_MOST_PICTURES = 100
+_LARGEST_TABLE_SIDE = 256
+
+
+class Board(Callback):
+    """Also saves each picture as a PNG file, for the report."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self.folder, self.settings = folder, settings
+        self.writer: SummaryWriter | None = None
+        self.losses_written = self.points_written = 0
+
+    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        # A killed run's events stop short of its checkpoint or pass it, so write them all again.
+        for events in self.folder.glob("events.out.tfevents.*"):
+            events.unlink()
+        self.writer = SummaryWriter(str(self.folder), max_queue=4096)
+        hparams = {
+            key.removeprefix("names."): value if isinstance(value, int | float) else str(value)
+            for key, value in flatten(self.settings).items()
+            if not key.endswith("_target_")
+        }
+        # With no experiment summary, TensorBoard makes its columns from all the runs it shows.
+        self.writer.file_writer.add_summary(hparams_pb(hparams))  # type: ignore[union-attr]
+        for path in sorted((self.folder / "pictures").glob("*.png")):
+            self._write_picture(path)
+        self._write_scalars(learner)
+
+    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
+        if self.writer is None:
+            return
+        with learner.clock.phase("evaluate"):
+            for name, inputs in learner.pictures.items():
+                start = learner.seen - learner.chunks[learner.chunks_done - 1].stop
+                path = self.folder / "pictures" / f"{name}-{start:012d}.png"
+                if not path.exists():
+                    path.parent.mkdir(exist_ok=True)
+                    with replacing(path) as draft:
+                        save_image(_as_picture(inputs.cpu()), draft)
+                    self._write_picture(path)
+            learner.pictures = {}
+            self._write_scalars(learner)
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        assert self.writer is not None
+        for name in ("final", "forgetting", "kept_bytes"):
+            if results[name] is not None:
+                self.writer.add_scalar(f"result/{name}", results[name], results["samples"])
+        self.writer.flush()
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        if self.writer is not None:
+            self.writer.close()
+            self.writer = None
+
+    on_exception = teardown
+
+    def _write_scalars(self, learner: Any) -> None:
+        assert self.writer is not None
+        for seen, loss in learner.losses[self.losses_written :]:
+            self.writer.add_scalar("train/loss", loss, seen)
+        metric, curve = learner.objective.metric, learner.scorecard.curve
+        for seen, scores in curve[self.points_written :]:
+            self.writer.add_scalar(f"{metric}/mean", sum(scores) / len(scores), seen)
+            if not learner.scenario.is_stream:  # a stream's tasks share one test set
+                for number, score in enumerate(scores, 1):
+                    self.writer.add_scalar(f"{metric}/task_{number}", score, seen)
+        self.losses_written, self.points_written = len(learner.losses), len(curve)
+
+    def _write_picture(self, path: Path) -> None:
+        assert self.writer is not None
+        name, seen = path.stem.rsplit("-", 1)
+        self.writer.add_image(name, decode_image(str(path)), int(seen))
+
+
+def _as_picture(inputs: Tensor) -> Tensor:
+    """Images in a grid; anything else as a heat map with a line for each row."""
+    inputs = inputs[:_MOST_PICTURES]
+    if inputs.ndim != 4 or inputs.shape[1] not in (1, 3):
+        inputs = inputs.flatten(1)[None, None, :, :_LARGEST_TABLE_SIDE]
+    zoom = max(1, 56 // inputs.shape[-1]) if len(inputs) > 1 else 6
+    inputs = torch.nn.functional.interpolate(inputs, scale_factor=zoom)
+    return make_grid(inputs, _PICTURES_A_ROW, normalize=True, pad_value=0.5)

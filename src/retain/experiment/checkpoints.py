@@ -1,0 +1,131 @@
+"""When a run saves its state, and how jobs share an initial network."""
+
+import hashlib
+import json
+import signal
+import threading
+import time
+from collections.abc import Iterable
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from lightning.pytorch import Callback, Trainer
+
+from retain.experiment.folder import load_checkpoint, save_checkpoint
+from retain.experiment.settings import Settings
+from retain.module import Learner
+from retain.rows import Rows
+
+
+class Stopped(SystemExit):
+    """A signal ended the run, after a checkpoint."""
+
+
+def digest(all_rows: Iterable[Rows]) -> str:
+    hasher = hashlib.sha256()
+    for rows in {id(rows): rows for rows in all_rows}.values():
+        for tensor in (rows.inputs, rows.targets):
+            hasher.update(tensor.contiguous().numpy().data)
+    return hasher.hexdigest()
+
+
+class Checkpoints(Callback):
+    """Saves after each task, every so many seconds, and on Ctrl-C or SIGTERM."""
+
+    def __init__(self, path: Path, seconds: float, data_digest: str) -> None:
+        self.path, self.seconds, self.data_digest = path, seconds, data_digest
+        self.signal_number = 0
+        self.handlers: dict[int, Any] = {}
+
+    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
+        self.saved_at = time.monotonic()
+        if threading.current_thread() is threading.main_thread():
+            # Only between chunks is the state whole, so a signal waits for the chunk to end.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self.handlers[number] = signal.signal(number, self._remember)
+
+    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
+        signalled = trainer.strategy.reduce_boolean_decision(self.signal_number > 0, all=False)
+        ended_task = learner.chunks[learner.chunks_done - 1].is_last
+        is_due = time.monotonic() - self.saved_at >= self.seconds
+        # While a shared first task is skipped, the weights do not match the progress.
+        is_whole = ended_task or learner.task.index or learner.shared_first_task is None
+        if trainer.is_global_zero and is_whole and (signalled or ended_task or is_due):
+            save_checkpoint(self.path, {"data": self.data_digest, **learner.snapshot()})
+            self.saved_at = time.monotonic()
+        if signalled:
+            trainer.strategy.barrier()
+            raise Stopped(128 + (self.signal_number or signal.SIGTERM))
+
+    def on_train_end(self, *_: Any) -> None:
+        while self.handlers:
+            signal.signal(*self.handlers.popitem())
+
+    on_exception = on_train_end
+
+    def _remember(self, number: int, _: object) -> None:
+        if self.signal_number == number == signal.SIGINT:
+            raise Stopped(128 + number)  # a second Ctrl-C does not wait
+        self.signal_number = number
+
+
+class SharedInitialNetwork(Callback):
+    """The first job with a given initial network trains it. The others wait, then load it."""
+
+    def __init__(self, folder: Path, settings: Settings, learner: Learner, device: str) -> None:
+        stage = learner.scenario.stages[0]
+        heads = learner.scenario.heads
+        rate = stage.plan.lr or settings.optimizer.get("lr")
+        determinants = {
+            **settings.model_dump(include={"seed", "engine", "model"}),
+            "rows": digest([stage.train]),
+            "plan": asdict(stage.plan) | {"lr": rate},
+            "optimizer": settings.optimizer | {"lr": rate},
+            "objective": asdict(learner.objective),
+            "heads": None if heads is None else heads.tolist(),
+            "arithmetic": [device, learner.step_precision, torch.get_num_threads()],
+            "versions": [version("retain"), version("torch")],
+            # A user's own model can change while its name stays.
+            "network": [repr(learner.model), _weights_digest(learner.model)],
+        }
+        name = hashlib.sha256(json.dumps(determinants, sort_keys=True).encode()).hexdigest()[:20]
+        self.path = folder / f"{name}.pt"
+        self.lock = FileLock(folder / f"{name}.lock")
+
+    @staticmethod
+    def applies_to(learner: Learner, settings: Settings) -> bool:
+        """Not where the strategy has a hand in the first task, or that task is being watched."""
+        return (
+            learner.chunks_done == 0
+            and not learner.strategy.overrides("first_terms", "after_step", "penalty")
+            and settings.eval.every_initial is None
+            and settings.hardware.devices * settings.hardware.num_nodes == 1
+        )
+
+    def on_fit_start(self, trainer: Trainer, learner: Any) -> None:
+        self.lock.acquire()
+        if self.path.exists():
+            learner.shared_first_task = load_checkpoint(self.path)
+            self.lock.release()
+        else:
+            learner.on_first_task_trained = self._save
+
+    def on_train_end(self, *_: Any) -> None:
+        self.lock.release()
+
+    on_exception = on_train_end
+
+    def _save(self, first_task: dict[str, Any]) -> None:
+        save_checkpoint(self.path, first_task)
+        self.lock.release()
+
+
+def _weights_digest(model: torch.nn.Module) -> str:
+    hasher = hashlib.sha256()
+    for parameter in model.parameters():
+        hasher.update(parameter.detach().float().contiguous().numpy().data)
+    return hasher.hexdigest()

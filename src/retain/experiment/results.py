@@ -1,0 +1,61 @@
+"""What a finished run writes."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+
+from retain.evaluation import metrics
+from retain.experiment.board import Board
+from retain.experiment.folder import RunFolder, write_json
+from retain.module import Learner
+from retain.reporting.runs import CURVE
+
+_PACKAGES = ("retain", "torch", "lightning", "hydra-core", "numpy", "numba")
+
+
+class Results(Callback):
+    """Writes from inside the Trainer, where the state is even when DDP has spawned processes."""
+
+    def __init__(self, folder: RunFolder, board: Board, resumed_from: int) -> None:
+        self.folder, self.board, self.resumed_from = folder, board, resumed_from
+
+    def on_train_end(self, trainer: Trainer, learner: Any) -> None:
+        if trainer.is_global_zero:
+            results = summarise(learner, self.resumed_from)
+            self.board.write_results(results)
+            write_json(self.folder.path / CURVE, learner.scorecard.curve, indent=None)
+            write_json(self.folder.results, results)  # last, as it marks the run finished
+
+
+def summarise(learner: Learner, resumed_from: int) -> dict[str, Any]:
+    card = learner.scorecard
+    assert card is not None
+    is_accuracy = learner.objective.metric == "accuracy"
+    later = [scores for seen, scores in card.curve if seen > learner.chunks[0].total]
+    old_scores = [sum(scores[:-1]) / (len(scores) - 1) for scores in later]
+    stream = None
+    if learner.scenario.is_stream:
+        stream = metrics.stream_statistics(card.matrix[0][0], [scores[-1] for scores in later])
+    return {
+        "metric": learner.objective.metric,
+        "final": metrics.final_score(card.matrix),
+        "matrix": card.matrix,
+        "forgetting": metrics.forgetting(card.matrix, is_accuracy),
+        "backward_transfer": metrics.backward_transfer(card.matrix),
+        "forward_transfer": metrics.forward_transfer(card.matrix, card.untrained),
+        "worst_old": (min if is_accuracy else max)(old_scores, default=None),
+        "stream": stream,
+        "kept_bytes": learner.strategy.kept_bytes,
+        "samples": learner.seen,
+        "resumed_from": resumed_from,
+        "engine": learner.engine_name,
+        "device": learner.device.type,
+        "threads": torch.get_num_threads(),
+        "shared_initial": learner.shared_first_task is not None,
+        "seconds": learner.clock.read(),
+        "notes": learner.notes,
+        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+    }

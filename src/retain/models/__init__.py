@@ -1,0 +1,1 @@
+"""Networks, and what can be read out of a trained one."""

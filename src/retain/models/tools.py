@@ -1,0 +1,36 @@
+"""Operations on any network."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+_BLOCK_ROWS = 1024
+
+
+@torch.no_grad()
+def outputs_of(model: nn.Module, inputs: Tensor) -> Tensor:
+    """The outputs in evaluation mode, a block of rows at a time. Each layer keeps its mode."""
+    training = [module for module in model.modules() if module.training]
+    model.eval()
+    try:
+        return torch.cat([model(block) for block in inputs.split(_BLOCK_ROWS)])
+    finally:
+        for module in training:
+            module.training = True
+
+
+def frozen_copy(model: nn.Module) -> nn.Module:
+    return copy.deepcopy(model).eval().requires_grad_(False)
+
+
+def reset_weights(model: nn.Module) -> None:
+    """Draw new initial weights in place, so that optimisers and DDP keep their references."""
+    model.apply(lambda module: getattr(module, "reset_parameters", lambda: None)())
+
+
+def hold_batch_statistics(model: nn.Module) -> None:
+    """Stop batch norm from replacing the old data's statistics with the new data's."""
+    for module in model.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.eval()

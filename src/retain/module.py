@@ -1,0 +1,265 @@
+"""The LightningModule through which all training runs."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities import move_data_to_device
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
+
+from retain.clock import Clock
+from retain.engines.base import Engine, EngineChoice, Job, Precision, Watch
+from retain.engines.choice import choose_engine
+from retain.errors import RetainError
+from retain.evaluation.scorecard import Scorecard
+from retain.models.tools import frozen_copy, hold_batch_statistics, outputs_of, reset_weights
+from retain.objective import Objective
+from retain.scenario import Scenario
+from retain.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
+from retain.strategies.base import Strategy
+from retain.task import Task
+from retain.terms import Term
+
+_BEGIN, _TRAIN, _END = range(3)  # parts of a task that draw their own random numbers
+
+
+class Learner(LightningModule):
+    """Takes a model through a scenario's tasks under a strategy, in one `fit`.
+
+    One Lightning batch is a chunk of many steps, since Lightning's own work for a batch costs
+    more than a small step does.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        strategy: Strategy,
+        scenario: Scenario,
+        objective: Objective,
+        make_optimizer: Callable[[Iterable[nn.Parameter]], Optimizer],
+        *,
+        seed: int = 0,
+        engine: EngineChoice = "auto",
+        precision: Precision = "32",
+        scorecard: Scorecard | None = None,
+        chunk_rows: int = CHUNK_ROWS,
+    ) -> None:
+        super().__init__()
+        strategy.check(objective)
+        self.automatic_optimization = False
+        self.model, self.strategy = model, strategy
+        self.scenario, self.objective, self.scorecard = scenario, objective, scorecard
+        self.make_optimizer = make_optimizer
+        self.seed, self.engine_choice, self.step_precision = seed, engine, precision
+        self.chunks = make_chunks(scenario.stages, chunk_rows)
+        self.clock = Clock()
+        self.task: Task | None = None
+        self.on_first_task_trained: Callable[[dict[str, Any]], None] | None = None
+        self.shared_first_task: dict[str, Any] | None = None  # as another job handed it to that
+        self._engine: Engine | None = None
+        self._interrupted: dict[str, Any] | None = None
+
+        self.chunks_done = 0
+        self.seen = 0  # new samples, over all tasks
+        self.known_classes = scenario.prior.classes if scenario.prior else None
+        self.engine_name: str | None = None
+        self.losses: list[tuple[int, float]] = []
+        self.notes: list[str] = []
+        self.pictures: dict[str, Tensor] = {}
+
+    def configure_optimizers(self) -> Optimizer:
+        return self.make_optimizer(p for p in self.model.parameters() if p.requires_grad)
+
+    def train_dataloader(self) -> DataLoader[int]:
+        remaining: Any = range(self.chunks_done, len(self.chunks))
+        return DataLoader(remaining, batch_size=None)
+
+    def on_fit_start(self) -> None:
+        if self.scorecard:
+            self.scorecard.to(self.device)
+
+    def training_step(self, number: int) -> None:
+        chunk = self.chunks[number]
+        if self.task is None or self.task.index != self._index(chunk):
+            self._begin_task(chunk)
+        assert self.task is not None
+        if chunk.stage or self.shared_first_task is None:
+            self._train(self.task, chunk)
+        self.seen += chunk.stop - chunk.start
+        self.chunks_done = number + 1
+        if chunk.is_last:
+            self._end_task(self.task, chunk)
+
+    def on_train_end(self) -> None:
+        self.clock.switch(None)
+
+    def _index(self, chunk: Chunk) -> int:
+        return chunk.stage + (self.scenario.prior is not None)
+
+    def _begin_task(self, chunk: Chunk) -> None:
+        index = self._index(chunk)
+        self.clock.switch("update" if index else "initial")
+        reseed(self.device, self.seed, chunk.stage, _BEGIN)
+        heads, known = self.scenario.heads, self.known_classes
+        self.task = task = Task(
+            self.model,
+            self.scenario.stages[chunk.stage].training_rows().to(self.device),
+            self.objective,
+            old_model=frozen_copy(self.model) if index else None,
+            old_classes=None if known is None else known.to(self.device),
+            old_share=self.scenario.old_share(chunk.stage),
+            index=index,
+            heads=None if heads is None else heads.to(self.device),
+        )
+        if index and not self.strategy.learns:
+            task.seen_classes = task.old_classes
+        self.model.train()
+        if index and self.strategy.restart:
+            reset_weights(self.model)
+        elif index:
+            hold_batch_statistics(self.model)
+        self.trainer.optimizers[0].state.clear()
+        self._engine = None
+        if self._interrupted:
+            self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
+        elif self.scorecard and not index:
+            with self.clock.phase("evaluate"):
+                self.scorecard.record_untrained(task)
+        self.strategy.begin_task(task)
+        if index:
+            self._note_absent_classes(task)
+            self.pictures = self.strategy.pictures(task)
+        if self._interrupted and chunk.start:
+            self.model.load_state_dict(self._interrupted["model"])
+            self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
+            self.trainer.optimizers[0].load_state_dict(self._interrupted["optimizer"])
+        self._interrupted = None
+
+    def _train(self, task: Task, chunk: Chunk) -> None:
+        watch = self._watch(task, chunk)
+        if task.index and not self.strategy.learns:
+            self._watch_unchanged(watch)
+            return
+        plan, optimizer = self.scenario.stages[chunk.stage].plan, self.trainer.optimizers[0]
+        rank, ranks = self.global_rank, self.trainer.world_size
+        reseed(self.device, self.seed, chunk.stage, _TRAIN, chunk.start, rank)
+        batch = rows_of(chunk, task.rows, plan, self.seed)[rank::ranks]
+        batch_size = chunk.batch_size // ranks
+        terms = (self.strategy.terms if task.index else self.strategy.first_terms)(task, batch)
+        for group in optimizer.param_groups:
+            group["lr"] = rate_of(chunk, plan, optimizer.defaults["lr"])
+        loss = float(self._engine_for(terms, batch_size).run(terms, batch_size, watch))
+        seen = self.seen + chunk.stop - chunk.start
+        # A last step can overflow the weights after its own loss was finite.
+        weights = [p.detach().sum() for p in self.model.parameters()] if chunk.is_last else []
+        if not torch.tensor([loss, *weights]).isfinite().all():
+            raise RetainError(
+                f"the loss became non-finite in task {task.index + 1}, by sample {seen}; "
+                "lower optimizer.lr or check the inputs"
+            )
+        self.losses.append((seen, loss))
+
+    def _engine_for(self, terms: list[Term], batch_size: int) -> Engine:
+        if self._engine is None:
+            strategy = self.strategy
+            job = Job(
+                self.model,
+                self.trainer.optimizers[0],
+                strategy.penalty if strategy.overrides("penalty") else None,
+                strategy.after_step if strategy.overrides("after_step") else None,
+                self.manual_backward if self.trainer.world_size > 1 else None,
+                self.step_precision,
+            )
+            self._engine = choose_engine(self.engine_choice, job, terms, batch_size)
+            self.engine_name = self._engine.name
+        return self._engine
+
+    def _watch(self, task: Task, chunk: Chunk) -> Watch | None:
+        scorecard = self.scorecard
+        if scorecard is None or not (stops := scorecard.stops(chunk)):
+            return None
+
+        def record(stop: int, outputs: Tensor) -> None:
+            scorecard.record(task, self.strategy, self.seen + stop * chunk.batch_size, outputs)
+
+        timed = partial(self.clock.phase, "evaluate")
+        return Watch(scorecard.inputs(chunk.stage + 1), stops, record, timed)
+
+    def _watch_unchanged(self, watch: Watch | None) -> None:
+        if watch:
+            with watch.timed():
+                outputs = outputs_of(self.model, watch.inputs)
+                for stop in watch.stops:
+                    watch.record(stop, outputs)
+
+    def _end_task(self, task: Task, chunk: Chunk) -> None:
+        if task.index and self.chunks_done == len(self.chunks):
+            self.clock.switch("keep")  # this serves an update that is yet to come
+        if not chunk.stage:
+            self._share_first_task()
+        reseed(self.device, self.seed, chunk.stage, _END)
+        self.strategy.end_task(task)
+        if self.trainer.world_size > 1:
+            # Devices round differently, and every rank must go on from the same sketch.
+            kept = self.trainer.strategy.broadcast(
+                self._on_device(self.strategy.state_dict(), "cpu")
+            )
+            self.strategy.load_state_dict(self._on_device(kept))
+        self.known_classes = task.seen_classes
+        if self.scorecard:
+            with self.clock.phase("evaluate"):
+                self.scorecard.record_task(task, self.strategy, self.seen)
+
+    def _share_first_task(self) -> None:
+        if shared := self.shared_first_task:
+            self.model.load_state_dict(shared["model"])
+            self.losses, self.engine_name = shared["losses"], shared["engine"]
+        elif self.on_first_task_trained:
+            state = self.model.state_dict()
+            self.on_first_task_trained(
+                {"model": state, "losses": self.losses, "engine": self.engine_name}
+            )
+
+    def _note_absent_classes(self, task: Task) -> None:
+        if task.old_classes is None or task.new_classes is None or task.heads is not None:
+            return
+        note = "this strategy will not protect old classes that the new data lacks; sampling does"
+        absent = (task.old_classes & ~task.new_classes).any()
+        if absent and not self.strategy.protects_absent_classes and note not in self.notes:
+            self.notes.append(note)
+
+    def _on_device(self, state: dict[str, Any], device: str | None = None) -> dict[str, Any]:
+        return move_data_to_device(state, device or self.device)
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that `restore` needs, in types that load with `weights_only=True`."""
+        assert self.task is not None
+        inside_task = not self.chunks[self.chunks_done - 1].is_last
+        old_model = self.task.old_model if inside_task else None
+        return {
+            "model": self.model.state_dict(),
+            "old_model": old_model.state_dict() if old_model else None,
+            "strategy": self.strategy.state_dict(),
+            "optimizer": self.trainer.optimizers[0].state_dict() if inside_task else None,
+            "scorecard": self.scorecard.state_dict() if self.scorecard else None,
+            "seconds": self.clock.read(),
+            "progress": {name: getattr(self, name) for name in _PROGRESS},
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Make the next `fit` go on from a snapshot. A task is begun again from its old network."""
+        self.model.load_state_dict(snapshot["old_model"] or snapshot["model"])
+        self.strategy.load_state_dict(snapshot["strategy"])
+        if self.scorecard:
+            self.scorecard.load_state_dict(snapshot["scorecard"])
+        self.clock.seconds.update(snapshot["seconds"])
+        for name in _PROGRESS:
+            setattr(self, name, snapshot["progress"][name])
+        self._interrupted = snapshot
+
+
+_PROGRESS = ("chunks_done", "seen", "known_classes", "engine_name", "losses", "notes")

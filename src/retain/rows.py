@@ -1,0 +1,35 @@
+"""Inputs with their targets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`inputs` is float [n, ...]; `targets` is int64 [n] for classes, float [n, k] for values."""
+
+    inputs: Tensor
+    targets: Tensor
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, index: Tensor | slice) -> Rows:
+        if isinstance(index, Tensor) and index.dtype == torch.int64:
+            index = index.to(self.inputs.device)
+            return Rows(self.inputs.index_select(0, index), self.targets.index_select(0, index))
+        return Rows(self.inputs[index], self.targets[index])
+
+    def to(self, device: torch.device) -> Rows:
+        return Rows(self.inputs.to(device), self.targets.to(device))
+
+
+def draw_evenly(available: int, count: int) -> Tensor:
+    """Random row numbers that use every row once before any twice, so a full batch is exact."""
+    passes, rest = divmod(count, available)
+    whole = torch.rand(passes, available).argsort(dim=1).flatten()
+    return torch.cat([whole, torch.randint(available, (rest,))])

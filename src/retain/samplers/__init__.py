@@ -1,0 +1,1 @@
+"""Where network sampling gets its inputs, X3."""

@@ -1,0 +1,23 @@
+"""The weight constraint of Al-Mashouq, Abu-Mostafa and Al-Ghoneim (2001), eq. 5."""
+
+from pydantic import NonNegativeFloat
+
+from retain.checks import checked
+from retain.rows import Rows
+from retain.strategies.base import Strategy
+from retain.task import Task
+from retain.terms import Term
+
+
+class Constraint(Strategy):
+    """loss(f(x), y) + α · loss(f(x), N1(x)), both on the new inputs."""
+
+    protects_absent_classes = False
+
+    @checked
+    def __init__(self, alpha: NonNegativeFloat = 1.0) -> None:
+        super().__init__()
+        self.alpha = alpha
+
+    def terms(self, task: Task, batch: Rows) -> list[Term]:
+        return [task.labelled(batch), *task.distilled(batch.inputs, self.alpha)]

@@ -1,0 +1,40 @@
+"""Learning without forgetting, of Li and Hoiem (2016)."""
+
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from retain.checks import checked
+from retain.errors import RetainError
+from retain.objective import Objective
+from retain.rows import Rows
+from retain.strategies.base import Strategy
+from retain.task import Task
+from retain.terms import Term, row_losses
+
+
+class LearningWithoutForgetting(Strategy):
+    """Distils N1's softened probabilities, among the old classes only, on the new inputs."""
+
+    protects_absent_classes = False
+
+    @checked
+    def __init__(self, alpha: NonNegativeFloat = 1.0, temperature: PositiveFloat = 2.0) -> None:
+        super().__init__()
+        self.alpha = alpha
+        self.temperature = temperature
+
+    def check(self, objective: Objective) -> None:
+        if objective.loss != "cross_entropy":
+            raise RetainError("lwf needs probabilities; under squared error use constraint")
+
+    def terms(self, task: Task, batch: Rows) -> list[Term]:
+        softened = task.old_outputs(batch.inputs) / self.temperature
+        weight = self.alpha * task.old_share / len(task.old_heads)
+        distilled = [
+            Term(batch.inputs, task.objective.values(softened, head), weight, self._loss, head)
+            for head in task.old_heads
+        ]
+        return [task.labelled(batch, 1 - task.old_share), *distilled]
+
+    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return self.temperature**2 * row_losses("cross_entropy", logits / self.temperature, targets)

@@ -1,0 +1,25 @@
+"""The references that keep nothing and protect nothing, or learn nothing."""
+
+from retain.rows import Rows
+from retain.strategies.base import Strategy
+from retain.task import Task
+from retain.terms import Term
+
+
+class Finetune(Strategy):
+    """Go on training the old network, on the new rows alone."""
+
+    def terms(self, task: Task, batch: Rows) -> list[Term]:
+        return [task.labelled(batch)]
+
+
+class Scratch(Finetune):
+    """Train a fresh network on the new rows alone."""
+
+    restart = True
+
+
+class Frozen(Strategy):
+    """Keep the first task's network as it is."""
+
+    learns = False

@@ -1,0 +1,93 @@
+"""What a strategy may know while it learns one task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from retain.models.tools import outputs_of
+from retain.objective import Objective
+from retain.rows import Rows
+from retain.terms import Term
+
+
+@dataclass
+class Task:
+    """The new rows and the old network. It holds no old rows, so no strategy can reach any."""
+
+    model: nn.Module  # the network in training
+    rows: Rows
+    objective: Objective
+    old_model: nn.Module | None = None  # N1, frozen, with as many outputs as `model`
+    old_classes: Tensor | None = None  # bool [classes]: those that N1 has learned
+    old_share: float = 0.5  # the old data's share of all data so far
+    index: int = 0
+    heads: Tensor | None = None  # int64 [classes]: each class's task, where that is given
+
+    @cached_property
+    def new_classes(self) -> Tensor | None:
+        """Bool [classes]: those in this task's rows, whether or not N1 knows them."""
+        if self.objective.classes is None:
+            return None
+        return torch.bincount(self.rows.targets, minlength=self.objective.classes) > 0
+
+    @cached_property
+    def seen_classes(self) -> Tensor | None:
+        if self.new_classes is None or self.old_classes is None:
+            return self.new_classes
+        return self.new_classes | self.old_classes
+
+    @cached_property
+    def seen_mask(self) -> Tensor | None:
+        """Outputs of classes not yet met take no part, as if the head grew with the data."""
+        return self.objective.mask(self.seen_classes)
+
+    @cached_property
+    def old_mask(self) -> Tensor | None:
+        return self.objective.mask(self.old_classes)
+
+    @cached_property
+    def old_heads(self) -> list[Tensor | None]:
+        """Masks of the groups of old outputs that compete: one group, or one a given task."""
+        if self.heads is None or self.old_classes is None:
+            return [self.old_mask]
+        return [self.heads == head for head in self.heads[self.old_classes].unique()]
+
+    def mask_for(self, targets: Tensor) -> Tensor | None:
+        """The outputs that compete on rows with these labels."""
+        if self.heads is None:
+            return self.seen_mask
+        return self.heads[targets][:, None] == self.heads
+
+    def labelled(self, rows: Rows, weight: float | Tensor = 1.0) -> Term:
+        """The term that asks for the rows' own targets."""
+        targets = self.objective.encode(rows.targets)
+        return Term(rows.inputs, targets, weight, self.objective.loss, self.mask_for(rows.targets))
+
+    def old_outputs(self, inputs: Tensor) -> Tensor:
+        assert self.old_model is not None, "the first task has no old network"
+        return outputs_of(self.old_model, inputs)
+
+    def distilled(self, inputs: Tensor, weight: float | Tensor) -> list[Term]:
+        """The terms that ask for N1's answers at `inputs`."""
+        outputs = self.old_outputs(inputs)
+        return [
+            Term(
+                inputs,
+                self.objective.values(outputs, head),
+                weight / len(self.old_heads),
+                self.objective.loss,
+                self.seen_mask if self.heads is None else head,
+            )
+            for head in self.old_heads
+        ]
+
+    @cached_property
+    def input_range(self) -> tuple[Tensor, Tensor]:
+        """The lowest and highest new input: for each column, or over all of an image's pixels."""
+        inputs = self.rows.inputs
+        low, high = torch.aminmax(inputs, dim=0 if inputs.ndim == 2 else None)
+        return low, high

@@ -1,0 +1,57 @@
+"""Loss terms: all that a strategy tells an engine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+LossName = Literal["cross_entropy", "squared_error"]
+RowLoss = Callable[[Tensor, Tensor], Tensor]
+
+# Finite, so that a target of 0 times an excluded class's log-probability is 0 and not NaN.
+EXCLUDED_LOGIT = -1e9
+
+
+@dataclass(frozen=True)
+class Term:
+    """At these inputs, give these targets, with this weight.
+
+    A term has one row for each row of the batch that it was made for, and row i trains in the
+    same step as the batch's row i. A step's loss is the sum over terms of the mean over the
+    step's rows of `weight × loss`. Terms that hold the same `inputs` object share a forward pass.
+    """
+
+    inputs: Tensor
+    targets: Tensor  # float [n, outputs]
+    weight: float | Tensor = 1.0  # one number, or [n]
+    loss: LossName | RowLoss = "cross_entropy"  # a function maps (outputs, targets) to [n]
+    classes: Tensor | None = None  # bool [outputs] or [n, outputs]: the outputs that take part
+
+
+def restrict(outputs: Tensor, classes: Tensor | None) -> Tensor:
+    """Logits under which only `classes` can win."""
+    return outputs if classes is None else torch.where(classes, outputs, EXCLUDED_LOGIT)
+
+
+def row_losses(
+    loss: LossName | RowLoss, outputs: Tensor, targets: Tensor, classes: Tensor | None = None
+) -> Tensor:
+    """Cross-entropy is −Σ t·log softmax(o); squared error is ½ Σ (o − t)². Both sum over classes."""
+    if loss == "squared_error":
+        error = outputs - targets
+        return 0.5 * (error if classes is None else error * classes).square().sum(-1)
+    logits = restrict(outputs, classes)
+    if loss == "cross_entropy":
+        return -(targets * logits.log_softmax(-1)).sum(-1)
+    return loss(logits, targets)
+
+
+def total_loss(model: nn.Module, terms: Sequence[Term]) -> Tensor:
+    """The loss of one step on all the terms' rows, for use in a training loop of your own."""
+    losses = [
+        (term.weight * row_losses(term.loss, model(term.inputs), term.targets, term.classes)).mean()
+        for term in terms
+    ]
+    return torch.stack(losses).sum()
