@@ -1,0 +1,66 @@
+"""Many runs into one folder, which several copies of a script can fill side by side."""
+
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from retain.experiment.folder import write_json
+from retain.experiment.run import run
+from retain.experiment.sweep import job_name
+from retain.reporting.runs import RESULTS, Run, find_runs, read_json
+
+_CPU_TIME = "cpu_seconds.json"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Overrides, separated by spaces, to run for seeds 0 to `seeds` − 1."""
+
+    overrides: str
+    seeds: int
+
+    def folder(self, root: Path, seed: int) -> Path:
+        return root / job_name(self.overrides.split()) / f"seed={seed}"
+
+    def runs(self, root: Path) -> list[Run]:
+        """Those that have finished."""
+        return [run for seed in range(self.seeds) for run in find_runs(self.folder(root, seed))]
+
+    def finals(self, root: Path) -> list[float]:
+        return [run.results["final"] for run in self.runs(root)]
+
+    def cpu_seconds(self, root: Path) -> list[float]:
+        paths = [run.folder / _CPU_TIME for run in self.runs(root)]
+        return [read_json(path) for path in paths if path.exists()]
+
+
+def run_missing(settings: Iterable[Setting], root: Path, only: str = "") -> None:
+    """Run what has not finished and matches the pattern `only`, on one thread."""
+    common = ["hardware=cpu", "hardware.threads=1", "run.progress=false"]
+    common.append(f"run.initial_networks='{root / 'initial'}'")
+    for setting in settings:
+        for seed in range(setting.seeds):
+            folder, overrides = setting.folder(root, seed), f"{setting.overrides} seed={seed}"
+            if not re.search(only, overrides):
+                continue
+            try:
+                with FileLock(folder / ".claimed", blocking=False):
+                    if not (folder / RESULTS).exists():
+                        _run(overrides.split() + common, folder)
+            except Timeout:
+                continue  # another copy has it
+
+
+def _run(overrides: list[str], folder: Path) -> None:
+    started = time.process_time()
+    results = run(overrides, folder)
+    seconds = time.process_time() - started
+    if not results["resumed_from"]:
+        write_json(folder / _CPU_TIME, seconds)
+    print(
+        f"{results['final']:.4f} {seconds:6.1f} s  {folder.parent.name} {folder.name}", flush=True
+    )
