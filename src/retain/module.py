@@ -114,6 +114,7 @@ class Learner(LightningModule):
             old_share=self.scenario.old_share(chunk.stage),
             index=index,
             heads=None if heads is None else heads.to(self.device),
+            splits_classes=self.scenario.splits_classes,
         )
         if index and not self.strategy.learns:
             task.seen_classes = task.old_classes

@@ -24,6 +24,14 @@ class Scenario:
     is_stream: bool = False
     prior: Prior | None = None
 
+    @property
+    def splits_classes(self) -> bool:
+        """Whether a fresh model meets each class in one task only, and must tell them all apart."""
+        if self.classes is None or self.heads is not None or self.prior or len(self.stages) < 2:
+            return False
+        labels = [label for stage in self.stages for label in stage.train.targets.unique().tolist()]
+        return len(labels) == len(set(labels))
+
     def old_share(self, stage: int) -> float:
         """The old data's share of all data once `stage` is learned; ½ where that is unknown."""
         sizes = [1 if self.equal_tasks else len(s.train) for s in self.stages[: stage + 1]]

@@ -26,6 +26,7 @@ class Task:
     old_share: float = 0.5  # the old data's share of all data so far
     index: int = 0
     heads: Tensor | None = None  # int64 [classes]: each class's task, where that is given
+    splits_classes: bool = False  # whether the run is one that `Scenario.splits_classes`
 
     @cached_property
     def new_classes(self) -> Tensor | None:

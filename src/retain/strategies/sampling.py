@@ -31,10 +31,15 @@ class Sampling(Strategy):
         self.fixed_inputs: Tensor | None = None
 
     def begin_task(self, task: Task) -> None:
-        if task.old_model is not None:
+        if task.old_model is None:
+            self.sampler.begin_first_task(task)
+        else:
             self.sampler.begin_task(task)
             if self.points is not None:
                 self.fixed_inputs = self._draw(task, self.points)
+
+    def first_terms(self, task: Task, batch: Rows) -> list[Term]:
+        return self.sampler.first_terms(task, batch)
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
         share = task.old_share if self.share is None else self.share
@@ -42,7 +47,7 @@ class Sampling(Strategy):
             inputs = self.sampler.draw(task, batch)
         else:
             inputs = self.fixed_inputs[draw_evenly(len(self.fixed_inputs), len(batch))]
-        return [task.labelled(batch, 1 - share), *task.distilled(inputs, share)]
+        return self.sampler.terms(task, batch, inputs, share)
 
     def end_task(self, task: Task) -> None:
         self.fixed_inputs = None
@@ -50,6 +55,11 @@ class Sampling(Strategy):
 
     def pictures(self, task: Task) -> dict[str, Tensor]:
         return {"samples": self._draw(task, _PICTURES)}
+
+    def overrides(self, *hooks: str) -> bool:
+        if type(self.sampler).first_terms is Sampler.first_terms:
+            hooks = tuple(hook for hook in hooks if hook != "first_terms")
+        return super().overrides(*hooks)
 
     def _draw(self, task: Task, count: int) -> Tensor:
         return self.sampler.draw(task, task.rows[draw_evenly(len(task.rows), count)])
