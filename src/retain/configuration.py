@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -32,7 +33,7 @@ _GROUPS = (
 
 def compose(overrides: Sequence[str], name: str = "config") -> dict[str, Any]:
     """The settings that these overrides give, as plain values."""
-    with plain_errors(), hydra.initialize_config_dir(CONF_FOLDER, version_base=HYDRA_VERSION):
+    with plain_errors(), _own_hydra():
         config = hydra.compose(name, list(overrides), return_hydra_config=True)
         choices = config.hydra.runtime.choices
         keys = [str(key) for key in config if key != "hydra"]
@@ -93,6 +94,18 @@ def plain_errors() -> Iterator[None]:
         elif override := getattr(error, "override", None):
             text = f"cannot read {override}: {text}"
         raise RetainError(text) from error
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra is a singleton, and `retain.update` may be called from inside a user's Hydra app."""
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_dir(CONF_FOLDER, version_base=HYDRA_VERSION):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def assemble(settings: Settings) -> Learner:
         strategy,
         scenario,
         objective,
-        partial(_optimizer, settings.optimizer),
+        partial(make_optimizer, settings.optimizer),
         seed=settings.seed,
         engine=settings.engine,
         precision="bf16" if settings.hardware.precision == "bf16" else "32",
@@ -70,7 +70,9 @@ def _check_fit(model: Any, example: torch.Tensor, outputs: int) -> None:
         raise RetainError(f"the model gives outputs of shape {shape}; the data needs [{outputs}]")
 
 
-def _optimizer(node: dict[str, Any], parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+def make_optimizer(
+    node: dict[str, Any], parameters: Iterable[nn.Parameter]
+) -> torch.optim.Optimizer:
     rate = node.get("lr", 0)
     if isinstance(rate, bool) or not isinstance(rate, int | float) or not rate >= 0:
         raise RetainError(f"optimizer.lr={rate} should be a number, 0 or more")
