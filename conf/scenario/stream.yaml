@@ -7,3 +7,4 @@ batch_size: 1
 length: null # null is one pass over the other rows
 order: given # shuffled, class
 kind: null
+average: null # 0.999 serves a moving average of the weights over about the last 1,000 steps

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
 from retain.clock import Clock
+from retain.engines.average import Average
 from retain.engines.base import Engine, EngineChoice, Job, Precision, Watch
 from retain.engines.choice import choose_engine
 from retain.errors import RetainError
@@ -22,7 +23,7 @@ from retain.scenario import Scenario
 from retain.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
 from retain.strategies.base import Strategy
 from retain.task import Task
-from retain.terms import Term
+from retain.terms import Term, check_terms
 
 _BEGIN, _TRAIN, _END = range(3)  # parts of a task that draw their own random numbers
 
@@ -61,6 +62,7 @@ class Learner(LightningModule):
         self.on_first_task_trained: Callable[[dict[str, Any]], None] | None = None
         self.shared_first_task: dict[str, Any] | None = None  # as another job handed it to that
         self._engine: Engine | None = None
+        self._average: Average | None = None
         self._interrupted: dict[str, Any] | None = None
 
         self.chunks_done = 0
@@ -124,7 +126,8 @@ class Learner(LightningModule):
         elif index:
             hold_batch_statistics(self.model)
         self.trainer.optimizers[0].state.clear()
-        self._engine = None
+        self._engine, decay = None, self.scenario.stages[chunk.stage].plan.average
+        self._average = Average(self.model, decay) if decay else None
         if self._interrupted:
             self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
         elif self.scorecard and not index:
@@ -138,6 +141,8 @@ class Learner(LightningModule):
             self.model.load_state_dict(self._interrupted["model"])
             self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
             self.trainer.optimizers[0].load_state_dict(self._interrupted["optimizer"])
+            if self._average:
+                self._average.restore(self._interrupted["average"])
         self._interrupted = None
 
     def _train(self, task: Task, chunk: Chunk) -> None:
@@ -151,6 +156,7 @@ class Learner(LightningModule):
         batch = rows_of(chunk, task.rows, plan, self.seed)[rank::ranks]
         batch_size = chunk.batch_size // ranks
         terms = (self.strategy.terms if task.index else self.strategy.first_terms)(task, batch)
+        check_terms(terms, len(batch), self.objective.outputs)
         for group in optimizer.param_groups:
             group["lr"] = rate_of(chunk, plan, optimizer.defaults["lr"])
         loss = float(self._engine_for(terms, batch_size).run(terms, batch_size, watch))
@@ -174,8 +180,10 @@ class Learner(LightningModule):
                 strategy.after_step if strategy.overrides("after_step") else None,
                 self.manual_backward if self.trainer.world_size > 1 else None,
                 self.step_precision,
+                self._average,
             )
-            self._engine = choose_engine(self.engine_choice, job, terms, batch_size)
+            untimed = partial(self.clock.phase, None)
+            self._engine = choose_engine(self.engine_choice, job, terms, batch_size, untimed)
             self.engine_name = self._engine.name
         return self._engine
 
@@ -200,6 +208,8 @@ class Learner(LightningModule):
     def _end_task(self, task: Task, chunk: Chunk) -> None:
         if task.index and self.chunks_done == len(self.chunks):
             self.clock.switch("keep")  # this serves an update that is yet to come
+        if self._average:
+            self._average.adopt()
         if not chunk.stage:
             self._share_first_task()
         reseed(self.device, self.seed, chunk.stage, _END)
@@ -246,6 +256,7 @@ class Learner(LightningModule):
             "old_model": old_model.state_dict() if old_model else None,
             "strategy": self.strategy.state_dict(),
             "optimizer": self.trainer.optimizers[0].state_dict() if inside_task else None,
+            "average": self._average.means if self._average and inside_task else None,
             "scorecard": self.scorecard.state_dict() if self.scorecard else None,
             "seconds": self.clock.read(),
             "progress": {name: getattr(self, name) for name in _PROGRESS},

@@ -30,6 +30,7 @@ class Plan:
     shuffle: bool = True
     lr: float | None = None  # in place of the optimiser's
     anneal: bool = False  # lower the rate to zero along a cosine, a chunk at a time
+    average: float | None = None  # serve a moving average of the weights, with this decay a step
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,9 @@ def make_chunks(stages: Sequence[Stage], chunk_rows: int = CHUNK_ROWS) -> list[C
 
 def rows_of(chunk: Chunk, rows: Rows, plan: Plan, seed: int) -> Rows:
     count = len(rows)
-    if not plan.shuffle and chunk.stop <= count:
-        return rows[chunk.start : chunk.stop]
+    first, size = chunk.start % count, chunk.stop - chunk.start
+    if (not plan.shuffle or plan.batch_size is None) and first + size <= count:
+        return rows[first : first + size]
     parts = []
     for epoch in range(chunk.start // count, math.ceil(chunk.stop / count)):
         order = _order(seed, chunk.stage, epoch, count) if plan.shuffle else np.arange(count)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from pydantic import InstanceOf, PositiveFloat, PositiveInt
+from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from retain.checks import checked
@@ -71,10 +71,12 @@ def stream(
     length: PositiveInt | None = None,
     order: Literal["given", "shuffled", "class"] = "given",
     kind: Literal["domain"] | None = None,
+    average: Annotated[float, Field(gt=0, lt=1)] | None = None,
 ) -> Scenario:
     """An initial set, then one pass over the other rows; a `length` past their number loops.
 
     The initial set is the first `initial_rows`; None takes the data's first part, or a sixth.
+    `average` is the decay, a step, of a moving average of the weights that the stream serves.
     """
     train, parts = dataset.train, dataset.train_parts
     if parts is not None:
@@ -97,7 +99,7 @@ def stream(
         plan = Plan(batch_size, epochs=1, shuffle=False)
     stages = [
         Stage(train[:initial_rows], initial_plan, dataset.test),
-        Stage(later, plan, dataset.test),
+        Stage(later, replace(plan, average=average), dataset.test),
     ]
     return Scenario(stages, dataset.classes, is_stream=True)
 

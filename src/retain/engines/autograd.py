@@ -1,6 +1,7 @@
 """The engine for any module, loss and optimiser."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -43,8 +44,11 @@ class Autograd:
             job.optimizer.step()
             if job.after_step:
                 job.after_step(job.model)
+            if job.average:
+                job.average.update()
             total += loss.detach()
             if watch and step + 1 in stops:
                 with watch.timed():
-                    watch.record(step + 1, outputs_of(job.model, watch.inputs))
+                    serve = job.average.outputs if job.average else partial(outputs_of, job.model)
+                    watch.record(step + 1, serve(watch.inputs))
         return total / len(inputs)

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from retain.engines.average import Average
 from retain.terms import Term
 
 EngineChoice = Literal["auto", "autograd", "fused"]
@@ -24,6 +25,7 @@ class Job:
     after_step: Callable[[nn.Module], None] | None = None
     distributed_backward: Callable[[Tensor], None] | None = None  # synchronises the ranks
     precision: Precision = "32"
+    average: Average | None = None  # follows every step, and answers a Watch in the model's place
 
 
 @dataclass(frozen=True)
@@ -44,3 +46,9 @@ class Engine(Protocol):
     def run(self, terms: Sequence[Term], batch_size: int, watch: Watch | None = None) -> Tensor:
         """Take a step for each `batch_size` rows, a whole number of them; return the mean loss."""
         ...
+
+
+def distinct_inputs(terms: Sequence[Term]) -> tuple[list[Tensor], list[int]]:
+    """The inputs that need a forward pass, and each term's place among them."""
+    sources = {id(term.inputs): term.inputs for term in terms}
+    return list(sources.values()), [list(sources).index(id(term.inputs)) for term in terms]

@@ -1,11 +1,32 @@
 """Which engine runs a task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from retain.engines.autograd import Autograd
 from retain.engines.base import Engine, EngineChoice, Job
+from retain.engines.fused.limits import is_faster, obstacle
+from retain.errors import RetainError
 from retain.terms import Term
 
 
-def choose_engine(choice: EngineChoice, job: Job, terms: Sequence[Term], batch_size: int) -> Engine:
-    return Autograd(job)
+def choose_engine(
+    choice: EngineChoice,
+    job: Job,
+    terms: Sequence[Term],
+    batch_size: int,
+    starting_up: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Engine:
+    """`starting_up` surrounds the loading of compiled code, which is no part of any task's time."""
+    if choice == "autograd":
+        return Autograd(job)
+    reason = obstacle(job, terms)
+    if reason and choice == "fused":
+        raise RetainError(f"engine=fused cannot run this: {reason}; use engine=auto")
+    if reason or (choice == "auto" and not is_faster(job, terms, batch_size)):
+        return Autograd(job)
+    with starting_up():
+        from retain.engines.fused.engine import Fused, load_kernels  # Numba is slow to import
+
+        load_kernels()
+    return Fused(job)
