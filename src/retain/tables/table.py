@@ -1,27 +1,97 @@
-"""A table as it was read."""
+"""A table as it was read, before anything is decided about what its columns mean."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+
+from retain.errors import RetainError
+
+_SHOWN_CHARACTERS = 40
+_SHOWN_NAMES = 8
 
 
-@dataclass(frozen=True)
+def key_of(text: str) -> str:
+    """What names and labels are compared by: letter case and stray spaces do not count."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…")
+
+
+def listed(texts: Sequence[str]) -> str:
+    more = len(texts) - _SHOWN_NAMES
+    return ", ".join(map(quoted, texts[:_SHOWN_NAMES])) + (f" and {more} more" if more > 0 else "")
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
+    """Each column is float64 where the file left no doubt about that, and text otherwise."""
+
     path: Path
-    frame: pd.DataFrame
+    columns: dict[str, pa.ChunkedArray]
+    lines: np.ndarray  # where in the file each row is, from 1
+    line_word: str = "line"
+    has_header: bool = True
+    decimal_mark: str | None = None  # if the file as a whole shows which it uses
+    semicolons: bool = False  # such files often come from where 1.234 is over a thousand
+    remarks: tuple[str, ...] = ()  # about parts of the file that were not read
+    selection: np.ndarray | None = None  # so that taking rows copies no cells
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.lines if self.selection is None else self.selection)
+
+    def __contains__(self, name: str) -> bool:
+        return key_of(name) in self._names_by_key
 
     @property
     def names(self) -> list[str]:
-        return list(self.frame.columns)
+        return list(self.columns)
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def find(self, name: str) -> str:
+        """A column's name as this file spells it."""
+        if name in self:
+            return self._names_by_key[key_of(name)]
+        if not self.has_header:
+            hint = f"it has no header, so its columns are named {listed(self.names)}"
+        elif close := difflib.get_close_matches(key_of(name), self._names_by_key, 1, 0.8):
+            hint = f"the closest is {quoted(self._names_by_key[close[0]])}"
+        else:
+            hint = f"it has {listed(self.names)}"
+        raise RetainError(f"{self.path} has no column {quoted(name)}: {hint}")
+
+    def cells(self, name: str) -> pa.ChunkedArray:
+        cells = self.columns[self.find(name)]
+        return cells if self.selection is None else cells.take(self.selection)
+
+    def take(self, rows: np.ndarray) -> Table:
         """The rows with these numbers, or those where a mask is true."""
-        return Table(self.path, self.frame.iloc[rows])
+        current = np.arange(len(self)) if self.selection is None else self.selection
+        return replace(self, selection=current[rows])
+
+    def line(self, row: int) -> str:
+        number = self.lines[row if self.selection is None else self.selection[row]]
+        return f"{self.line_word} {number}"
 
     def place(self, row: int, name: str) -> str:
-        return f"{self.path}, line {self.frame.index[row] + 2}, column {name!r}"
+        return f"{self.path}, {self.line(row)}, column {quoted(self.find(name))}"
+
+    def refuse(self, name: str, wrong: np.ndarray, problem: str) -> None:
+        """Raise for the first cell of a column that is marked as wrong, if any is."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = self.cells(name)[row].as_py()
+            text = f"{cell:.15g}" if isinstance(cell, float) else (cell or "").strip()
+            raise RetainError(f"{self.place(row, name)}: {quoted(text)} {problem}")
+
+    @cached_property
+    def _names_by_key(self) -> dict[str, str]:
+        return {key_of(name): name for name in self.columns}

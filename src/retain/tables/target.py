@@ -1,0 +1,66 @@
+"""Deciding what is to be predicted: classes or a value."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from retain.errors import RetainError
+from retain.tables.columns import varies
+from retain.tables.kinds import is_mostly
+from retain.tables.labels import label_key, natural_order, read_labels
+from retain.tables.limits import MAX_CLASSES, require_at_most
+from retain.tables.numerals import read_numbers, require_numbers
+from retain.tables.table import Table, quoted
+
+Task = Literal["classification", "regression"]
+_MOST_LIKELY_CLASSES = 20
+
+
+def target_values(table: Table, name: str) -> np.ndarray:
+    return require_numbers(table, name, read_numbers(table, name))
+
+
+def choose_task(table: Table, name: str, asked: str | None) -> Task:
+    if asked == "classification":
+        return "classification"
+    if asked == "regression":
+        return "regression"
+    if asked is not None:
+        raise RetainError(f"the task is classification or regression, not {quoted(asked)}")
+
+    reading = read_numbers(table, name)
+    if not is_mostly(table, name, reading) or np.isnan(reading.values).all():
+        counts = read_labels(table, name).counts
+        if len(counts) > max(_MOST_LIKELY_CLASSES, counts.sum() / 2):
+            raise RetainError(
+                f"{table.path}: the target {quoted(name)} is text that differs on most rows: "
+                "choose another column, or give --task classification"
+            )
+        return "classification"
+    values = require_numbers(table, name, reading)
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) > _MOST_LIKELY_CLASSES or not np.array_equal(distinct, distinct.round()):
+        return "regression"
+    if len(distinct) > 2:
+        raise RetainError(
+            f"{table.path}: the target {quoted(name)} has {len(distinct)} distinct whole numbers, "
+            "which could be classes or amounts: give --task classification or --task regression"
+        )
+    return "classification"
+
+
+def centre_and_scale(table: Table, name: str) -> tuple[float, float]:
+    values = target_values(table, name)
+    centre = float(values.mean())
+    if varies(values.min(), values.max()):
+        return centre, float(values.std())
+    return centre, max(abs(centre), 1.0)
+
+
+def with_new_labels(known: Sequence[str], table: Table, name: str) -> tuple[str, ...]:
+    labels = read_labels(table, name)
+    spellings = dict(zip(labels.keys, labels.spellings, strict=True))
+    new = sorted(spellings.keys() - set(map(label_key, known)), key=natural_order)
+    require_at_most(table.path, len(known) + len(new), MAX_CLASSES, "classes")
+    return (*known, *(spellings[key] for key in new))

@@ -1,0 +1,80 @@
+"""Excel workbooks."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from zipfile import ZipFile
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from retain.errors import RetainError
+from retain.tables.grid import Grid
+from retain.tables.layout import HEAD_ROWS, Record, find_named_header
+from retain.tables.limits import MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS, require_at_most
+from retain.tables.table import Table, listed, quoted
+
+_FILLED_CELL = re.compile(rb"""\br=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>/]{0,200}>""")
+_THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def read_workbook(path: Path, known: Collection[str]) -> Table:
+    """Reads the visible sheet with the most known names, and the first of those."""
+    _require_modest_size(path)
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    heads = {}
+    best: tuple[int, str, Iterator[Record]] | None = None
+    for about in book.sheets_metadata:
+        if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
+            records = _records(book.get_sheet_by_name(about.name))
+            if head := list(islice(records, HEAD_ROWS)):
+                heads[about.name] = head
+                found = find_named_header(head, known)[0]
+                if best is None or found > best[0]:
+                    best = found, about.name, records
+    if best is None:
+        raise RetainError(f"{path} is empty")
+    _, name, records = best
+    grid = Grid(path, heads.pop(name), known, f"sheet {quoted(name)}, row")
+    grid.add_records(records)
+    remark = f"{path}: read the sheet {quoted(name)}, and not {listed(list(heads))}"
+    return replace(grid.table(), remarks=(remark,) if heads else ())
+
+
+def _require_modest_size(path: Path) -> None:
+    """The reader fills in a sheet's whole rectangle, so two distant cells can exhaust memory."""
+    with ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        require_at_most(path, unpacked, MAX_WORKBOOK_BYTES, "bytes unpacked")
+        for member in archive.infolist():
+            rows, columns, tail = 0, 0, b""
+            with archive.open(member) as file:  # read to its end, which checks its stated size
+                while block := file.read(2**22):
+                    if cells := _FILLED_CELL.findall(tail + block):
+                        letters, numbers = (set(part) for part in zip(*cells, strict=True))
+                        rows = max(rows, *map(int, numbers))
+                        columns = max(columns, *map(_column_number, letters))
+                        require_at_most(path, rows * columns, MAX_WORKBOOK_CELLS, "cells")
+                    tail = block[-256:]
+
+
+def _column_number(letters: bytes) -> int:
+    return sum(26**place * (code - 64) for place, code in enumerate(reversed(letters.upper())))
+
+
+def _records(sheet: CalamineSheet) -> Iterator[Record]:
+    if sheet.start is None:
+        return
+    for line, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_text(cell) for cell in row]
+        if any(map(str.strip, cells)):
+            yield Record(line, cells)
+
+
+def _text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0")
+    return text + "0" if _THREE_DECIMALS.fullmatch(text) else text  # plainly not over a thousand
