@@ -6,49 +6,56 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from retain.engines.base import Job, Watch
+from retain.engines.base import Job, Watch, distinct_inputs
+from retain.engines.cuda_graph import GraphedSteps, Step, can_capture
+from retain.engines.passes import passes_for
+from retain.engines.slopes import Slopes
+from retain.engines.stepper import Stepper
 from retain.models.tools import outputs_of
-from retain.terms import Term, row_losses
+from retain.terms import Term
 
 
 class Autograd:
+    """No step reads a tensor's value, so a GPU never waits for the host inside a chunk."""
+
     name = "autograd"
 
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.job, self.passes, self.stepper = job, passes_for(job), Stepper(job.optimizer)
+        device = self.stepper.parameters[0].device
+        is_graphed = device.type == "cuda" and self.stepper.is_direct
+        self.graphed = GraphedSteps(device) if is_graphed else None
 
+    @torch.no_grad()
     def run(self, terms: Sequence[Term], batch_size: int, watch: Watch | None = None) -> Tensor:
         job = self.job
-        sources = {id(term.inputs): term.inputs for term in terms}
-        places = [list(sources).index(id(term.inputs)) for term in terms]
-        inputs = torch.cat([rows.unflatten(0, (-1, batch_size)) for rows in sources.values()], 1)
-        stops = set(watch.stops) if watch else set()
-        total = torch.zeros((), device=inputs.device)
-        for step, step_inputs in enumerate(inputs):
-            rows = slice(step * batch_size, (step + 1) * batch_size)
-            with torch.autocast(inputs.device.type, torch.bfloat16, job.precision == "bf16"):
-                outputs = job.model(step_inputs).float().split(batch_size)
-            loss = torch.zeros((), device=inputs.device)
-            for term, place in zip(terms, places, strict=True):
-                classes, weight = term.classes, term.weight
-                if classes is not None and classes.ndim == 2:
-                    classes = classes[rows]
-                if isinstance(weight, Tensor):
-                    weight = weight[rows]
-                losses = row_losses(term.loss, outputs[place], term.targets[rows], classes)
-                loss = loss + (weight * losses).mean()
-            if job.penalty and (penalty := job.penalty(job.model)) is not None:
-                loss = loss + penalty
-            job.optimizer.zero_grad()
-            (job.distributed_backward or Tensor.backward)(loss)
-            job.optimizer.step()
+        sources, places = distinct_inputs(terms)
+        slopes, count = Slopes(terms, places, batch_size), len(sources)
+        penalties: list[Tensor] = []
+
+        def step(tensors: Sequence[Tensor]) -> Tensor:
+            inputs = torch.cat(list(tensors[:count])) if count > 1 else tensors[0]
+            outputs, penalty = self.passes(inputs, slopes, tensors[count:])
+            if penalty is not None:
+                penalties.append(penalty.detach())
+            self.stepper()
             if job.after_step:
-                job.after_step(job.model)
+                with torch.enable_grad():
+                    job.after_step(job.model)
             if job.average:
                 job.average.update()
-            total += loss.detach()
-            if watch and step + 1 in stops:
+            return outputs
+
+        take: Step = step
+        if self.graphed and can_capture(job, terms, batch_size):
+            take = partial(self.graphed.take, step, (slopes.names, self.stepper.group["lr"]))
+        tables = [*(rows.unflatten(0, (-1, batch_size)) for rows in sources), *slopes.tables]
+        stops, outputs = set(watch.stops if watch else ()), []
+        serve = job.average.outputs if job.average else partial(outputs_of, job.model)
+        for number, tensors in enumerate(zip(*tables, strict=True), 1):
+            outputs.append(take(tensors))
+            if watch and number in stops:
                 with watch.timed():
-                    serve = job.average.outputs if job.average else partial(outputs_of, job.model)
-                    watch.record(step + 1, serve(watch.inputs))
-        return total / len(inputs)
+                    watch.record(number, serve(watch.inputs))
+        loss = slopes.mean_loss(torch.stack(outputs))
+        return loss + torch.stack(penalties).sum() / len(outputs) if penalties else loss

@@ -1,0 +1,181 @@
+"""The autograd engine's shortcuts against an ordinary PyTorch loop."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.optim import SGD, Adam, AdamW
+
+from retain.engines.autograd import Autograd
+from retain.engines.base import Job
+from retain.engines.cuda_graph import GraphedSteps, can_capture
+from retain.models.mlp import MLP
+from retain.terms import Term, total_loss
+
+BATCH = 4
+
+
+class Skipping(nn.Module):
+    """Leaves a layer without a gradient in every other step."""
+
+    def __init__(self):
+        super().__init__()
+        self.always, self.sometimes, self.calls = nn.Linear(6, 3), nn.Linear(6, 3), 0
+
+    def forward(self, inputs):
+        self.calls += 1
+        return self.always(inputs) + (self.sometimes(inputs) if self.calls % 2 else 0)
+
+
+def hooked():
+    model = MLP([6], 3, [5])
+    model.linears[0].register_forward_hook(lambda _, __, outputs: 2 * outputs)
+    return model
+
+
+MODELS = {
+    "mlp": lambda: MLP([6], 3, [5, 5], "tanh"),
+    "raw": lambda: MLP([6], 3, [5], "sigmoid", error_rule="raw"),
+    "sequential": lambda: nn.Sequential(nn.Linear(6, 5), nn.GELU(), nn.Linear(5, 3)),
+    "skipping": Skipping,
+    "hooked": hooked,
+}
+OPTIMIZERS = {
+    "sgd": SGD,
+    "momentum": partial(SGD, momentum=0.9),
+    "adam": partial(Adam, betas=(0.8, 0.9), eps=1e-4, weight_decay=0.1, fused=True),
+    "adamw": partial(AdamW, weight_decay=0.5, fused=True),
+    "amsgrad": partial(Adam, betas=(0.9, 0.5), amsgrad=True, fused=True),
+}
+
+
+def named_terms(rows=8 * BATCH):
+    inputs, others = torch.randn(2, rows, 6)
+    targets, first_two = torch.rand(rows, 3), torch.tensor([True, True, False])
+    return [
+        Term(inputs, targets),
+        Term(inputs, targets * first_two, 0.5, classes=first_two),
+        Term(others, targets, torch.rand(rows), "squared_error"),
+    ]
+
+
+def absolute_error(outputs, targets):
+    return (outputs - targets).abs().sum(1)
+
+
+def pull_to_zero(model):
+    return 0.1 * sum(p.square().sum() for p in model.parameters())
+
+
+def ordinary_steps(model, optimizer, terms, penalty):
+    losses = []
+    for start in range(0, len(terms[0].inputs), BATCH):
+        rows = slice(start, start + BATCH)
+        inputs = list({id(term.inputs): term.inputs[rows] for term in terms}.items())
+        outputs = model(torch.cat([part for _, part in inputs])).split(BATCH)
+        outputs = dict(zip(dict(inputs), outputs, strict=True))
+        parts = [
+            replace(
+                term,
+                inputs=outputs[id(term.inputs)],
+                targets=term.targets[rows],
+                weight=term.weight[rows] if torch.is_tensor(term.weight) else term.weight,
+            )
+            for term in terms
+        ]
+        loss = total_loss(nn.Identity(), parts) + (penalty(model) if penalty else 0)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.detach())
+    return torch.stack(losses).mean()
+
+
+@pytest.mark.parametrize("penalty", [None, pull_to_zero])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("model", MODELS)
+def test_it_trains_as_an_ordinary_loop_does(model, optimizer, penalty):
+    torch.manual_seed(0)
+    ours = MODELS[model]()
+    theirs = copy.deepcopy(ours)
+    optimizers = [OPTIMIZERS[optimizer](each.parameters()) for each in (ours, theirs)]
+    engine = Autograd(Job(ours, optimizers[0], penalty))
+    for rate in (0.02, 0.01):
+        terms = named_terms()
+        terms.append(Term(terms[2].inputs, terms[0].targets, 0.3, absolute_error))
+        for each in optimizers:
+            each.param_groups[0]["lr"] = rate
+        expected = ordinary_steps(theirs, optimizers[1], terms, penalty)
+        torch.testing.assert_close(engine.run(terms, BATCH), expected)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_new_engine_goes_on_with_adam_bit_for_bit():
+    torch.manual_seed(0)
+    models = [model := MODELS["mlp"](), copy.deepcopy(model)]
+    jobs = [Job(each, OPTIMIZERS["adam"](each.parameters())) for each in models]
+    lasting = Autograd(jobs[0])
+    for terms in (named_terms(), named_terms()):
+        lasting.run(terms, BATCH)
+        Autograd(jobs[1]).run(terms, BATCH)
+    torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("model", ["mlp", "sequential"])
+def test_no_step_reads_a_value(model):
+    """Meta tensors have no values, so whatever would make the host wait for a GPU fails on them."""
+    with torch.device("meta"):
+        network, terms = MODELS[model](), named_terms(2 * BATCH)
+    assert Autograd(Job(network, SGD(network.parameters()))).run(terms, BATCH).is_meta
+
+
+class GraphOnTheCpu(GraphedSteps):
+    """As in a CUDA graph, capture does no work, fixes the rate, and reuses one output."""
+
+    def __init__(self, group):
+        super().__init__(torch.device("cpu"))
+        self.group, self.captures = group, 0
+
+    def warm_up(self, work):
+        return work()
+
+    def capture(self, work):
+        self.captures += 1
+        captured_rate, outputs = self.group["lr"], torch.empty(0)
+
+        def replay():
+            rate, self.group["lr"] = self.group["lr"], captured_rate
+            result = work()
+            self.group["lr"] = rate
+            return outputs.resize_as_(result).copy_(result)
+
+        return replay
+
+
+def test_graphed_steps_are_taken_once_each_and_captured_again_when_they_change():
+    torch.manual_seed(0)
+    models = [model := MODELS["mlp"](), copy.deepcopy(model)]
+    eager, graphed = (Autograd(Job(m, OPTIMIZERS["adam"](m.parameters()))) for m in models)
+    graphed.graphed = GraphOnTheCpu(graphed.stepper.group)
+    for rate, batch_size, used in [(0.1, 4, 3), (0.1, 4, 3), (0.2, 4, 3), (0.2, 2, 3), (0.2, 2, 1)]:
+        terms = named_terms()[:used]
+        eager.stepper.group["lr"] = graphed.stepper.group["lr"] = rate
+        assert graphed.run(terms, batch_size) == eager.run(terms, batch_size)
+    assert graphed.graphed.captures == 4
+    torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
+
+
+def test_steps_that_hold_a_users_python_or_random_numbers_are_not_captured():
+    def allowed(model, terms, penalty=None):
+        return can_capture(Job(model, SGD(model.parameters()), penalty), terms, BATCH)
+
+    terms = named_terms()
+    assert allowed(MODELS["sequential"](), terms)
+    assert not allowed(Skipping(), terms)
+    assert not allowed(hooked(), terms)
+    assert not allowed(nn.Sequential(nn.Linear(6, 3), nn.Dropout()), terms)
+    assert not allowed(MODELS["mlp"](), terms, pull_to_zero)
+    assert not allowed(MODELS["mlp"](), [replace(terms[0], loss=absolute_error)])
