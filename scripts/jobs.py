@@ -1,5 +1,6 @@
 """Many runs into one folder, which several copies of a script can fill side by side."""
 
+import argparse
 import re
 import time
 from collections.abc import Iterable
@@ -36,6 +37,15 @@ class Setting:
     def cpu_seconds(self, root: Path) -> list[float]:
         paths = [run.folder / _CPU_TIME for run in self.runs(root)]
         return [read_json(path) for path in paths if path.exists()]
+
+
+def add_job_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="where the runs go")
+    parser.add_argument("--only", default="", help="run only jobs whose overrides match this")
+
+
+def unfinished(settings: Iterable[Setting], root: Path) -> int:
+    return sum(setting.seeds - len(setting.runs(root)) for setting in set(settings))
 
 
 def run_missing(settings: Iterable[Setting], root: Path, only: str = "") -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
@@ -30,3 +32,11 @@ def replace_block(page: Path, name: str, text: str) -> None:
     if count != 1:
         raise SystemExit(f"{page} must hold {start} and {end} once")
     page.write_text(content, encoding="utf-8")
+
+
+def render(page: Path, **values: object) -> None:
+    """Write a page from its template, which has the same name."""
+    loader = FileSystemLoader(Path(__file__).parent / "templates")
+    environment = Environment(loader=loader, undefined=StrictUndefined, keep_trailing_newline=True)
+    page.write_text(environment.get_template(f"{page.name}.j2").render(values), encoding="utf-8")
+    print(f"Wrote {page}")

@@ -3,17 +3,11 @@
 defaults:
   - override /data: fashion
   - override /scenario: stream
+  - override /model: sigmoid_mlp
   - override /optimizer: sgd
 
 data:
   pixels: [0.01, 1.0]
-model:
-  hidden: [256, 128, 100]
-  activation: sigmoid
-  output_activation: sigmoid
-  bias: false
-  error_rule: raw
-  init_range: 0.5
 objective:
   loss: squared_error
   low: 0.01

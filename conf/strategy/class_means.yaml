@@ -1,0 +1,1 @@
+_target_: retain.strategies.class_means.ClassMeans

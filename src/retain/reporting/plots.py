@@ -1,0 +1,95 @@
+"""Plots of runs. Each draws on the axes that it is given."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+from numpy.typing import ArrayLike
+
+from retain.reporting.runs import Run
+
+_COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+
+
+def colour(index: int) -> tuple[float, ...]:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def new_figure(width: float, height: float, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = list(figure.subplots(1, columns, squeeze=False)[0])
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def curves(axes: Axes, groups: Mapping[str, Sequence[Run]], task: int | None = None) -> None:
+    """The score on one task, or the mean over those met so far; a band of one deviation."""
+    for index, (label, runs) in enumerate(groups.items()):
+        lines = [
+            [(seen, np.mean(s) if task is None else s[task]) for seen, s in run.curve()]
+            for run in runs
+        ]
+        # Seeds that pair classes differently evaluate at different counts of samples.
+        seen = np.array(lines[0])[:, 0]
+        scores = np.array([np.interp(seen, *np.array(line).T) for line in lines])
+        mean = scores.mean(0)
+        marker, width = ("." if len(seen) < 15 else ""), (0.6 if len(seen) > 1000 else 1.5)
+        axes.plot(seen, mean, label=plain(label), color=colour(index), marker=marker, lw=width)
+        if len(runs) > 1:
+            deviation = scores.std(0, ddof=1)
+            band = (mean - deviation, mean + deviation)
+            axes.fill_between(seen, *band, color=colour(index), alpha=0.2, linewidth=0)
+    axes.set_xlabel("samples seen")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def boxes(axes: Axes, groups: Mapping[str, Sequence[float]]) -> None:
+    drawn = axes.boxplot(
+        list(groups.values()),
+        tick_labels=[plain(label) for label in groups],
+        orientation="horizontal",
+        patch_artist=True,
+        widths=0.6,
+        medianprops={"color": "black"},
+        flierprops={"markersize": 2, "alpha": 0.4, "rasterized": True},
+    )
+    for index, box in enumerate(drawn["boxes"]):
+        box.set_facecolor(colour(index))
+    axes.invert_yaxis()
+
+
+def heat_map(axes: Axes, matrix: ArrayLike, metric: str) -> None:
+    scores = np.asarray(matrix)
+    low, high = (0, 1) if metric == "accuracy" else (0, scores.max() or 1)
+    axes.imshow(scores, vmin=low, vmax=high, cmap="Blues" if metric == "accuracy" else "Oranges")
+    if len(scores) <= 10:
+        for (row, column), score in np.ndenumerate(scores):
+            text = f"{100 * score:.0f}" if metric == "accuracy" else f"{score:.3g}"
+            ink = "white" if score > 0.6 * high else "black"
+            axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=8)
+    ticks = range(0, len(scores), 1 + len(scores) // 11)
+    axes.set_xticks(ticks, [str(tick + 1) for tick in ticks])
+    axes.set_yticks(ticks, [str(tick + 1) for tick in ticks])
+    axes.set(xlabel="scored on task", ylabel="after task")
+
+
+def separating_lines(
+    axes: Axes, weights: Mapping[str, ArrayLike], clouds: Sequence[ArrayLike]
+) -> None:
+    """The lines wᵀx = 0 in the plane, over clouds of points."""
+    for index, points in enumerate(clouds):
+        axes.scatter(*np.asarray(points).T, s=3, alpha=0.25, color=colour(index), linewidths=0)
+    for index, (label, weight) in enumerate(weights.items()):
+        first, second = np.asarray(weight)
+        axes.axline((0, 0), (-second, first), label=label, color=colour(index))
+    axes.set(xlim=(-4, 4), ylim=(-4, 4), aspect="equal", xlabel="x₁", ylabel="x₂")
+    axes.legend(loc="upper center")
+
+
+def plain(text: str) -> str:
+    """Matplotlib reads text between dollar signs as a formula."""
+    return text.replace("$", r"\$")
