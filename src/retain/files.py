@@ -1,10 +1,13 @@
-"""Writing a file so that a crash or a full disk leaves the old one whole."""
+"""Writing files safely."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
 @contextmanager
@@ -18,3 +21,13 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def as_cell(text: str) -> str:
+    """Text for a CSV file that no spreadsheet will run as a formula. Numbers stay as they are.
+
+    >>> as_cell("=1+1"), as_cell("-1")
+    ("'=1+1", '-1')
+    """
+    is_risky = text.lstrip()[:1] in ("=", "+", "-", "@") or text[:1] in ("\t", "\r")
+    return f"'{text}" if is_risky and not _NUMBER.fullmatch(text) else text

@@ -24,7 +24,7 @@ def job(config: DictConfig) -> float:
         return _run(config, folder)
     with sweep.surviving_failure(folder):
         return _run(config, folder)
-    return math.nan
+    return -math.inf  # NaN would end an Optuna study
 
 
 def _run(config: DictConfig, folder: Path) -> float:

@@ -14,8 +14,10 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from retain.errors import RetainError, one_line
+from retain.reporting.runs import FAILURE, find_runs
+from retain.reporting.summary import group_runs
+from retain.reporting.text import describe_groups
 
-FAILURE = "error.txt"
 _NAME_LENGTH = 120
 
 
@@ -62,10 +64,6 @@ class Summary(Callback):
         self.started = time.time()
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
-        from retain.reporting.runs import find_runs
-        from retain.reporting.summary import group_runs
-        from retain.reporting.text import describe_groups
-
         folder = Path(config.hydra.sweep.dir)
         if runs := find_runs(folder):
             print(f"\n{describe_groups(group_runs(runs))}\n\nFor plots: retain report {folder}")

@@ -11,6 +11,7 @@ from retain.errors import RetainError
 RESULTS = "results.json"
 SETTINGS = "settings.json"
 CURVE = "curve.json"
+FAILURE = "error.txt"
 
 
 @dataclass(frozen=True)

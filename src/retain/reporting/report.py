@@ -1,0 +1,136 @@
+"""`retain report`: summary.csv and one self-contained page for all the runs below a folder."""
+
+import base64
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
+
+from retain.errors import RetainError
+from retain.files import as_cell, replacing
+from retain.reporting import plots
+from retain.reporting.runs import FAILURE, Run, find_runs
+from retain.reporting.summary import MEASURES, Group, group_runs
+from retain.reporting.text import comparison_rows, describe_groups
+
+_MOST_LINES = 12  # in one plot
+
+
+def write_report(folder: Path) -> str:
+    """Returns the comparison as text."""
+    runs = find_runs(folder)
+    if not runs:
+        raise RetainError(f"there is no finished run in or below {folder}")
+    groups = group_runs(runs)
+    page = _page(folder, groups)
+    with replacing(folder / "summary.csv") as draft:
+        _write_summary(draft, groups)
+    with replacing(folder / "report.html") as draft:
+        draft.write_text(page, encoding="utf-8")
+    return f"{describe_groups(groups)}\n\nWrote report.html and summary.csv in {folder}"
+
+
+def _write_summary(path: Path, groups: Sequence[Group]) -> None:
+    rows = []
+    for group in groups:
+        row: dict[str, Any] = {"setting": group.label, "seeds": len(group.runs)}
+        row["metric"] = group.metric
+        for measure in MEASURES:
+            estimate = group.estimate(measure)
+            row[f"{measure}_mean"] = estimate and estimate.mean
+            row[f"{measure}_stderr"] = estimate and estimate.error
+        rows.append(row | {k.removeprefix("names."): v for k, v in group.settings.items()})
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        for line in [columns, *([row.get(key) for key in columns] for row in rows)]:
+            writer.writerow(as_cell(value) if isinstance(value, str) else value for value in line)
+
+
+def _page(folder: Path, groups: Sequence[Group]) -> str:
+    header, *rows = comparison_rows(groups)
+    environment = Environment(loader=PackageLoader("retain.reporting", "."), autoescape=True)
+    return environment.get_template("report.html.j2").render(
+        title=folder.resolve().name,
+        header=header,
+        rows=rows,
+        failures={
+            path.parent.relative_to(folder): path.read_text("utf-8").partition("\n")[0]
+            for path in sorted(folder.rglob(FAILURE))
+        },
+        comparisons=_comparisons(groups),
+        groups=[_details(folder, group) for group in groups],
+    )
+
+
+def _comparisons(groups: Sequence[Group]) -> list[dict[str, str]]:
+    """Only scores of one kind, on one data set, share a plot."""
+    by_problem: dict[tuple[str, ...], list[Group]] = {}
+    for group in groups:
+        keys = ("names.data", "names.scenario", "eval.split")
+        by_problem.setdefault((*(group.settings[key] for key in keys), group.metric), []).append(
+            group
+        )
+    return [
+        _comparison(f"{data}, {scenario}: {split} {metric}", members[start : start + _MOST_LINES])
+        for (data, scenario, split, metric), members in by_problem.items()
+        for start in range(0, len(members), _MOST_LINES)
+    ]
+
+
+def _comparison(title: str, groups: Sequence[Group]) -> dict[str, str]:
+    metric, is_stream = groups[0].metric, all(group.runs[0].results["stream"] for group in groups)
+    runs = {group.label: group.runs for group in groups}
+    curves, axes = plots.new_figure(11, 3.8 + 0.12 * len(groups), columns=1 if is_stream else 2)
+    plots.curves(axes[0], runs)
+    axes[0].set(ylabel=metric, title="Over the stream" if is_stream else "Mean over tasks so far")
+    curves.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    if not is_stream:
+        plots.curves(axes[1], runs, task=0)
+        axes[1].set(title="First task")
+
+    spread, (box_axes,) = plots.new_figure(11, 1 + 0.35 * len(groups))
+    if is_stream:
+        plots.boxes(box_axes, {label: _stream_scores(each) for label, each in runs.items()})
+    else:
+        plots.boxes(box_axes, {k: [run.results["final"] for run in v] for k, v in runs.items()})
+    box_axes.set_xlabel(
+        f"{metric} " + ("at every evaluation" if is_stream else "at the end, by seed")
+    )
+    return {"title": title, "curves": _embed(curves), "boxes": _embed(spread)}
+
+
+def _stream_scores(runs: Sequence[Run]) -> list[float]:
+    return [scores[-1] for run in runs for _, scores in run.curve() if len(scores) > 1]
+
+
+def _details(folder: Path, group: Group) -> dict[str, Any]:
+    figure, (axes,) = plots.new_figure(3.2, 3)
+    plots.heat_map(axes, np.mean([run.results["matrix"] for run in group.runs], 0), group.metric)
+    first = group.runs[0]
+    return {
+        "label": group.label,
+        "matrix": _embed(figure),
+        "pictures": {name: _png(path.read_bytes()) for name, path in first.pictures().items()},
+        "notes": first.results["notes"],
+        "settings": group.settings,
+        "runs": [
+            {"folder": run.folder.relative_to(folder), "seed": run.settings["seed"], **run.results}
+            for run in group.runs
+        ],
+    }
+
+
+def _embed(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return _png(buffer.getvalue())
+
+
+def _png(content: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,38 @@
+import sys
+
+import pytest
+import torch
+
+from retain.experiment import app
+from retain.experiment.run import run
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the user's data or writes into the checkout."""
+    monkeypatch.setenv("RETAIN_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.chdir(tmp_path)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def train(tmp_path):
+    """Run overrides in process, into the folder `name`, and return results.json."""
+
+    def train(overrides, name="run"):
+        return run([*overrides.split(), "run.progress=false"], tmp_path / name)
+
+    return train
+
+
+@pytest.fixture
+def command_line(monkeypatch):
+    """Call the Hydra app in process, as train.py does."""
+
+    def command_line(*arguments):
+        monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
+        monkeypatch.setattr(sys, "argv", ["train.py", *arguments])
+        app.main()
+
+    return command_line
