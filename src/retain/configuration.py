@@ -12,7 +12,7 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from retain.errors import RetainError
 
@@ -91,6 +91,8 @@ def plain_errors() -> Iterator[None]:
         text = re.split(r"\n\s*(?:To append|full_key|See https)", str(error))[0]
         if unknown := re.fullmatch(r"Could not override '(.*)'\.", text):
             text = f"{unknown[1]} is not a setting here; --help lists them, and + adds a new one"
+        elif isinstance(error, MissingMandatoryValue):
+            text = f"{error.full_key} needs a value"
         elif override := getattr(error, "override", None):
             text = f"cannot read {override}: {text}"
         raise RetainError(text) from error

@@ -7,6 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from retain.errors import RetainError
+
 LossName = Literal["cross_entropy", "squared_error"]
 RowLoss = Callable[[Tensor, Tensor], Tensor]
 
@@ -38,7 +40,7 @@ def restrict(outputs: Tensor, classes: Tensor | None) -> Tensor:
 def row_losses(
     loss: LossName | RowLoss, outputs: Tensor, targets: Tensor, classes: Tensor | None = None
 ) -> Tensor:
-    """Cross-entropy is −Σ t·log softmax(o); squared error is ½ Σ (o − t)². Both sum over classes."""
+    """For each row: cross-entropy −Σ t·log softmax(o), or squared error ½ Σ (o − t)²."""
     if loss == "squared_error":
         error = outputs - targets
         return 0.5 * (error if classes is None else error * classes).square().sum(-1)
@@ -46,6 +48,26 @@ def row_losses(
     if loss == "cross_entropy":
         return -(targets * logits.log_softmax(-1)).sum(-1)
     return loss(logits, targets)
+
+
+def check_terms(terms: Sequence[Term], rows: int, outputs: int) -> None:
+    """Refuse shapes that would broadcast into a wrong loss, or overrun an engine's arrays."""
+    if not terms:
+        raise RetainError("the strategy returned no terms")
+    for number, term in enumerate(terms, 1):
+        allowed = {
+            "inputs": [(rows, *term.inputs.shape[1:])],
+            "targets": [(rows, outputs)],
+            "weight": [(rows,)],
+            "classes": [(outputs,), (rows, outputs)],
+        }
+        for name, shapes in allowed.items():
+            value = getattr(term, name)
+            if isinstance(value, Tensor) and value.shape not in shapes:
+                raise RetainError(
+                    f"the strategy's term {number} has {name} of shape {list(value.shape)}; "
+                    f"for this batch it should be {list(shapes[-1])}"
+                )
 
 
 def total_loss(model: nn.Module, terms: Sequence[Term]) -> Tensor:

@@ -20,9 +20,10 @@ class Dataset:
     classes: int | None  # None for regression
     train_parts: Tensor | None = None
     test_parts: Tensor | None = None
+    target_scale: float = 1.0  # what scaled targets were divided by, to report errors in units
 
     def for_validation(self, share: float) -> "Dataset":
-        """Scores on training rows that are set aside, the same for every seed. Drops the test set."""
+        """Replace the test set by training rows that are set aside, the same for every seed."""
         order = torch.randperm(len(self.train), generator=torch.Generator().manual_seed(0))
         aside = order < max(1, round(share * len(self.train)))
         parts = self.train_parts
@@ -30,5 +31,6 @@ class Dataset:
             self.train[~aside],
             self.train[aside],
             self.classes,
-            *(() if parts is None else (parts[~aside], parts[aside])),
+            *((None, None) if parts is None else (parts[~aside], parts[aside])),
+            self.target_scale,
         )

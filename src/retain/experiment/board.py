@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
+from PIL import Image
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
-from torchvision.io import decode_image
 from torchvision.utils import make_grid, save_image
 
 from retain.files import replacing
@@ -27,7 +28,7 @@ class Board(Callback):
         self.writer: SummaryWriter | None = None
         self.losses_written = self.points_written = 0
 
-    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, learner: Any) -> None:
         if not trainer.is_global_zero:
             return
         # A killed run's events stop short of its checkpoint or pass it, so write them all again.
@@ -41,7 +42,7 @@ class Board(Callback):
         }
         # With no experiment summary, TensorBoard makes its columns from all the runs it shows.
         self.writer.file_writer.add_summary(hparams_pb(hparams))  # type: ignore[union-attr]
-        for path in sorted((self.folder / "pictures").glob("*.png")):
+        for path in sorted((self.folder / "pictures").glob("[!.]*.png")):
             self._write_picture(path)
         self._write_scalars(learner)
 
@@ -89,7 +90,8 @@ class Board(Callback):
     def _write_picture(self, path: Path) -> None:
         assert self.writer is not None
         name, seen = path.stem.rsplit("-", 1)
-        self.writer.add_image(name, decode_image(str(path)), int(seen))
+        with Image.open(path) as image:
+            self.writer.add_image(name, np.asarray(image), int(seen), dataformats="HWC")
 
 
 def _as_picture(inputs: Tensor) -> Tensor:

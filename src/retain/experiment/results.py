@@ -22,15 +22,16 @@ class Results(Callback):
     def __init__(self, folder: RunFolder, board: Board, resumed_from: int) -> None:
         self.folder, self.board, self.resumed_from = folder, board, resumed_from
 
-    def on_train_end(self, trainer: Trainer, learner: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, learner: Any) -> None:
+        # Unlike on_train_end, this is called when a resumed run has no chunk left.
         if trainer.is_global_zero:
-            results = summarise(learner, self.resumed_from)
+            results = summarise(learner, self.resumed_from, trainer.strategy.root_device)
             self.board.write_results(results)
             write_json(self.folder.path / CURVE, learner.scorecard.curve, indent=None)
             write_json(self.folder.results, results)  # last, as it marks the run finished
 
 
-def summarise(learner: Learner, resumed_from: int) -> dict[str, Any]:
+def summarise(learner: Learner, resumed_from: int, device: torch.device) -> dict[str, Any]:
     card = learner.scorecard
     assert card is not None
     is_accuracy = learner.objective.metric == "accuracy"
@@ -52,7 +53,7 @@ def summarise(learner: Learner, resumed_from: int) -> dict[str, Any]:
         "samples": learner.seen,
         "resumed_from": resumed_from,
         "engine": learner.engine_name,
-        "device": learner.device.type,
+        "device": device.type,
         "threads": torch.get_num_threads(),
         "shared_initial": learner.shared_first_task is not None,
         "seconds": learner.clock.read(),

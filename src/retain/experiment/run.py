@@ -13,7 +13,7 @@ from retain.reporting.runs import read_json
 
 
 def run(overrides: Sequence[str], folder: str | Path) -> dict[str, Any]:
-    """What `train.py OVERRIDES hydra.run.dir=FOLDER` does, in this process. Returns results.json."""
+    """What `train.py OVERRIDES hydra.run.dir=FOLDER` does, in process. Returns the results."""
     return run_settings(Settings.parse(compose(overrides)), Path(folder))
 
 

@@ -75,7 +75,7 @@ class Settings(BaseModel):
             raise explain(error) from error
 
     def decisive(self) -> dict[str, Any]:
-        """All that determines the result. The sampler counts only inside a strategy that has one."""
+        """All that determines the result. A sampler counts only in a strategy that has one."""
         values = self.model_dump(exclude={"run", "sampler"})
         if "sampler" not in self.strategy:
             values["names"].pop("sampler", None)
