@@ -36,7 +36,11 @@ class Scorecard:
     """
 
     def __init__(
-        self, stages: Sequence[Stage], every: Interval = None, every_initial: Interval = None
+        self,
+        stages: Sequence[Stage],
+        every: Interval = None,
+        every_initial: Interval = None,
+        target_scale: float = 1.0,
     ) -> None:
         # Tasks may share one test set, as a stream does with its initial set. Score it once.
         distinct: dict[int, Rows] = {}
@@ -51,6 +55,7 @@ class Scorecard:
             torch.cat([rows.targets for rows in distinct.values()]),
         )
         self.every, self.every_initial = every, every_initial
+        self._target_scale = target_scale
         self.untrained: list[float] = []
         self.matrix: list[list[float]] = []
         self.curve: list[tuple[int, list[float]]] = []  # samples seen, scores on the tasks so far
@@ -97,5 +102,5 @@ class Scorecard:
         predictions = task.objective.decide(served, task.mask_for(targets))
         sizes = self._sizes[: max(self._set_of_task[:tasks]) + 1]
         pairs = zip(predictions.split(sizes), targets.split(sizes), strict=True)
-        scores = [score(task.objective, *pair) for pair in pairs]
+        scores = [self._target_scale * score(task.objective, *pair) for pair in pairs]
         return [scores[number] for number in self._set_of_task[:tasks]]

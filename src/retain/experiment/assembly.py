@@ -43,7 +43,9 @@ def assemble(settings: Settings) -> Learner:
         seed=settings.seed,
         engine=settings.engine,
         precision="bf16" if settings.hardware.precision == "bf16" else "32",
-        scorecard=Scorecard(scenario.stages, settings.eval.every, settings.eval.every_initial),
+        scorecard=Scorecard(
+            scenario.stages, settings.eval.every, settings.eval.every_initial, dataset.target_scale
+        ),
     )
 
 

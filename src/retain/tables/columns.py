@@ -31,6 +31,7 @@ class Column(Stored):
     name: str
     kind: Kind
     ranges: dict[Part, Range] = {}  # noqa: RUF012 (pydantic copies it)
+    baseline: str | None = None  # a category that was alone at first, and so has no input
 
     def values(self, table: Table) -> np.ndarray:
         """Of a column of numbers or dates; NaN where missing."""
@@ -68,8 +69,11 @@ class Column(Stored):
         if column.kind == "category":
             labels = read_labels(table, self.name)
             known = {one.key for one in inputs if isinstance(one, Category)}
-            keys = sorted(set(storable_categories(labels)) - known, key=natural_order)
-            added += [Category(column=self.name, key=key) for key in keys]
+            keys = storable_categories(labels)
+            if self.kind == "empty" and len(labels.keys) == 1:
+                column = Column(name=self.name, kind="category", baseline=keys[0])
+            new = sorted(set(keys) - known - {column.baseline}, key=natural_order)
+            added += [Category(column=self.name, key=key) for key in new]
             missing = labels.codes < 0
         else:
             values = column.values(table)

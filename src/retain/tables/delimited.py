@@ -23,9 +23,10 @@ from retain.tables.table import Table
 
 # A tie goes to the earlier, since commas and spaces also occur inside cells.
 _SEPARATORS = "\t;|, "
-# Among all that the library knows, a few accented letters fit many, and it picks rare ones.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+# A few accented letters fit dozens of code pages, and a wrong one would rename categories.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _BLOCK_BYTES = 2**20
+_FIRST_STRETCH_ROWS = 20_000
 
 
 def read_delimited(path: Path, known: Collection[str]) -> Table:
@@ -35,13 +36,17 @@ def read_delimited(path: Path, known: Collection[str]) -> Table:
         separator = max(_SEPARATORS, key=partial(_fitness, first_lines, known))
         head = list(islice(_records(path, encoding, separator), HEAD_ROWS + 1))
         grid = Grid(path, head[:HEAD_ROWS], known, "line")
-        if len(head) > HEAD_ROWS:
-            line = _add_regular_rows(grid, encoding, separator, head[-1])
-            if line is not None:
-                grid.add_records(_records(path, encoding, separator, line))
+        following, stretch = head[HEAD_ROWS:], _FIRST_STRETCH_ROWS
+        while following and (line := _add_regular_rows(grid, encoding, separator, following[0])):
+            records = _records(path, encoding, separator, line)
+            grid.add_records(islice(records, stretch))
+            following = list(islice(records, 1))
+            stretch *= 4  # each return to Arrow skips lines from the start, so they must be few
     except UnicodeError as error:
         raise RetainError(f"{path} mixes text encodings: save it as CSV UTF-8") from error
-    return replace(grid.table(), semicolons=separator == ";")
+    remark = f"{path}: read as Western European; if its letters come out wrong, save it as UTF-8"
+    table = replace(grid.table(), semicolons=separator == ";")
+    return table.remarking(remark) if encoding == "cp1252" else table
 
 
 def _encoding_of(path: Path) -> str:
@@ -51,10 +56,12 @@ def _encoding_of(path: Path) -> str:
             block += file.readline(MAX_LINE_BYTES)  # so that it ends on a whole character
             if not block.isascii():
                 break
-    match = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=0.5).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=np.inf)
+    fitting = [name for match in matches for name in match.could_be_from_charset]
+    if not fitting:
         raise RetainError(f"{path} is not text in a known encoding: save it as CSV UTF-8")
-    return match.encoding
+    # The library ranks by how much like prose the result is, which a table never is.
+    return min(fitting, key=_ENCODINGS.index)
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
@@ -80,7 +87,7 @@ def _fitness(lines: list[str], known: Collection[str], separator: str) -> tuple[
     with suppress(csv.Error):
         head.extend(Record(0, row) for row in _split(lines, separator, False) if any(row))
     if not head:
-        return 0, 0.0
+        return 0, 1.0  # nothing but separators
     found, index = find_named_header(head, known)
     width = len(head[index].cells) if found else usual_width(head)
     share = sum(len(record.cells) == width for record in head) / len(head)

@@ -58,7 +58,7 @@ class Grid:
     def table(self) -> Table:
         columns = [_joined(chunks) for chunks in self._chunks]
         names = self.layout.header or [str(number) for number in range(len(columns))]
-        return Table(
+        table = Table(
             self.path,
             by_name(self.path, names, columns),
             np.concatenate(self._lines),
@@ -66,6 +66,14 @@ class Grid:
             has_header=self.layout.header is not None,
             decimal_mark=self.decimal_mark,
         )
+        before_gaps = np.flatnonzero(np.diff(table.lines) > 1)
+        for cells in columns:
+            if cells.type == pa.string():  # a cell that spans lines leaves a gap too
+                before_gaps = before_gaps[~matches(cells.take(before_gaps), r"(?s).*\n.*")]
+        if not len(before_gaps):
+            return table
+        first = f"{self.line_word} {table.lines[before_gaps[0]] + 1}"
+        return table.remarking(f"{self.path}: skipped empty rows, the first at {first}")
 
     def _transposed(self, records: Sequence[Record]) -> list[pa.Array]:
         width = self.layout.width
@@ -73,9 +81,10 @@ class Grid:
         for line, row in records:
             if len(row) != width:
                 if len(row) < width or "".join(row[width:]).strip():
+                    count = "1 cell" if len(row) == 1 else f"{len(row)} cells"
                     others = "the header has" if self.layout.header else "most rows have"
                     raise RetainError(
-                        f"{self.path}, {self.line_word} {line}: {len(row)} cells where {others} "
+                        f"{self.path}, {self.line_word} {line}: {count} where {others} "
                         f"{width}: complete or delete it, and quote cells that hold the separator"
                     )
                 row = row[:width]

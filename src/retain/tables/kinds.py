@@ -36,7 +36,7 @@ def kind_of(table: Table, name: str) -> Kind:
     if is_mostly(table, name, numbers):
         counts = is_named_identifier and np.array_equal(filled, filled.round())
         return "identifier" if counts and _FEW < len(filled) == len(np.unique(filled)) else "number"
-    return "identifier" if _identifies_rows(read_labels(table, name)) else "category"
+    return "identifier" if _identifies_rows(table, name) else "category"
 
 
 def is_mostly(table: Table, name: str, reading: Reading) -> bool:
@@ -62,7 +62,10 @@ def storable_categories(labels: Labels) -> list[str]:
     return keys[:MAX_NEW_CATEGORIES]
 
 
-def _identifies_rows(labels: Labels) -> bool:
+def _identifies_rows(table: Table, name: str) -> bool:
     """Whether most rows hold something that cannot be a category."""
+    if len(table.cells(name).unique()) > max(1000, 0.9 * len(table)):
+        return True  # without a look at each of them
+    labels = read_labels(table, name)
     stored = labels.numbered(dict.fromkeys(storable_categories(labels), 0)) == 0
     return bool(2 * stored.sum() < labels.counts.sum())

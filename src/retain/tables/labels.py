@@ -1,6 +1,7 @@
 """A column read as labels, in which 1 and 1.0 and "1" are the same, and so are Red and red."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,5 +68,6 @@ def natural_order(key: str) -> tuple[float, str]:
 
 def _spelling(text: str, value: float) -> str:
     if not abs(value) < np.inf or _WHOLE.fullmatch(text):
-        return " ".join(text.split())  # codes keep their leading zeros and all their digits
+        # Codes keep their leading zeros and all their digits.
+        return " ".join(unicodedata.normalize("NFC", text).split())
     return str(int(value)) if value.is_integer() else repr(value)

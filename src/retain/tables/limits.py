@@ -14,6 +14,7 @@ MAX_LINE_BYTES = 4 * 2**20
 MAX_INPUTS = 50_000
 MAX_ENCODED_VALUES = 1_000_000_000
 MAX_CLASSES = 10_000
+MAX_TASKS = 1000
 
 
 def require_at_most(path: Path, amount: int, limit: int, what: str) -> None:

@@ -9,6 +9,7 @@ from retain.tables.table import Table
 
 LARGEST = 1e150  # its square is still finite
 _CURRENCIES = "$€£¥₹"
+_ODD_SPACES = "\u00a0\u202f\u2009"
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _INFINITY = r"(?i)[+-]?(inf|infinity|∞)"
 
@@ -30,10 +31,10 @@ def _pattern(mark: str) -> str:
 
 def _bare(texts: pa.Array) -> pa.Array:
     """Without signs of currency and percent, and with one kind of minus, space and apostrophe."""
-    if matches(texts, r"[\d.,eE+-]*").all():
+    if not pc.match_substring_regex(texts, rf"[{_ODD_SPACES}{_CURRENCIES}’−–%(]|\d-$").true_count:
         return texts
     for pattern, replacement in (
-        (r"[\x{a0}\x{202f}\x{2009}]", " "),
+        (f"[{_ODD_SPACES}]", " "),
         ("’", "'"),
         ("[−–]", "-"),
         (r"^\((.*)\)$", r"-\1"),

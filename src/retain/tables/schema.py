@@ -13,7 +13,14 @@ from retain.tables.columns import Column
 from retain.tables.inputs import Category, Finite, Input, Scale, Scaled, Stored
 from retain.tables.labels import label_key, read_labels
 from retain.tables.table import Table, key_of, listed, quoted
-from retain.tables.target import Task, centre_and_scale, choose_task, target_values, with_new_labels
+from retain.tables.target import (
+    Task,
+    centre_and_scale,
+    choose_task,
+    rows_with_target,
+    target_values,
+    with_new_labels,
+)
 
 
 class Schema(Stored):
@@ -87,10 +94,7 @@ class Schema(Stored):
 
     def labelled(self, table: Table) -> Table:
         """The rows that have a target."""
-        missing = self._lacks_target(table)
-        if missing.all():
-            raise RetainError(f"{table.path}: no row has a value for {quoted(self.target)}")
-        return table.take(~missing) if missing.any() else table
+        return rows_with_target(table, self.target, self.task)
 
     def inputs(self, table: Table) -> np.ndarray:
         """float32 [rows, width]. The table need not hold the target."""
@@ -133,7 +137,7 @@ class Schema(Stored):
             if column.name in table and (own := places[column.name]):
                 notes += wording.value_notes(column, [self.encoding[n] for n in own], table)
         if self.target in table:
-            notes += wording.target_notes(self.target, self.task, self._lacks_target(table), table)
+            notes += wording.target_notes(self.target, self.task, table)
         return notes
 
     def describe(self) -> str:
@@ -206,8 +210,3 @@ class Schema(Stored):
             )
         for name in absent:
             table.find(name)
-
-    def _lacks_target(self, table: Table) -> np.ndarray:
-        if self.task == "regression":
-            return np.isnan(target_values(table, self.target))
-        return read_labels(table, self.target).codes < 0

@@ -20,7 +20,7 @@ _SHOWN_NAMES = 8
 
 def key_of(text: str) -> str:
     """What names and labels are compared by: letter case and stray spaces do not count."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def quoted(text: str) -> str:
@@ -76,6 +76,9 @@ class Table:
         """The rows with these numbers, or those where a mask is true."""
         current = np.arange(len(self)) if self.selection is None else self.selection
         return replace(self, selection=current[rows])
+
+    def remarking(self, remark: str) -> Table:
+        return replace(self, remarks=(*self.remarks, remark))
 
     def line(self, row: int) -> str:
         number = self.lines[row if self.selection is None else self.selection[row]]

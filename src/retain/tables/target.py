@@ -21,6 +21,19 @@ def target_values(table: Table, name: str) -> np.ndarray:
     return require_numbers(table, name, read_numbers(table, name))
 
 
+def lacks_target(table: Table, name: str, task: Task) -> np.ndarray:
+    if task == "regression":
+        return np.isnan(target_values(table, name))
+    return read_labels(table, name).codes < 0
+
+
+def rows_with_target(table: Table, name: str, task: Task) -> Table:
+    missing = lacks_target(table, name, task)
+    if missing.all():
+        raise RetainError(f"{table.path}: no row has a value for {quoted(name)}")
+    return table.take(~missing) if missing.any() else table
+
+
 def choose_task(table: Table, name: str, asked: str | None) -> Task:
     if asked == "classification":
         return "classification"

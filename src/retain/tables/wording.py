@@ -8,6 +8,7 @@ from retain.tables.columns import Column
 from retain.tables.inputs import DATE_RULE, SQUASH_RULE, Category, Flag, Input, Scaled
 from retain.tables.labels import read_labels
 from retain.tables.table import Table, key_of, listed, quoted
+from retain.tables.target import Task, lacks_target
 
 _REASONS = {
     "dropped": "dropped",
@@ -48,6 +49,7 @@ def value_notes(column: Column, inputs: Sequence[Input], table: Table) -> Iterat
         labels = read_labels(table, column.name)
         missing = labels.codes < 0
         stored = {one.key: 0 for one in inputs if isinstance(one, Category)}
+        stored[column.baseline or ""] = 0
         unknown = (labels.numbered(stored) < 0) & ~missing
         if unknown.any():
             example = quoted(labels.spellings[labels.codes[unknown.argmax()]])
@@ -59,11 +61,19 @@ def value_notes(column: Column, inputs: Sequence[Input], table: Table) -> Iterat
         yield _note(table, column.name, missing, "missing, as it never was in training")
 
 
-def target_notes(target: str, task: str, missing: np.ndarray, table: Table) -> Iterator[str]:
+def target_notes(target: str, task: Task, table: Table) -> Iterator[str]:
+    missing = lacks_target(table, target, task)
     if missing.any() and not missing.all():
         yield _note(table, target, missing, "no target, so neither learned nor scored")
-    if task == "classification" and (merged := read_labels(table, target).merged):
+    if task == "regression":
+        return
+    labels = read_labels(table, target)
+    if merged := labels.merged:
         yield f"{table.path}: {quoted(merged[0])} and {quoted(merged[1])} count as one class"
+    alone = np.isin(labels.codes, np.flatnonzero(labels.counts == 1))
+    if alone.any() and len(table) >= 10 * len(labels.keys):
+        example = quoted(labels.spellings[labels.codes[alone.argmax()]])
+        yield _note(table, target, alone, f"{example} is the only row of its class; is it a typo?")
 
 
 def _note(table: Table, name: str, rows: np.ndarray, what: str) -> str:

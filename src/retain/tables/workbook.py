@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from zipfile import ZipFile
@@ -28,7 +27,7 @@ def read_workbook(path: Path, known: Collection[str]) -> Table:
     best: tuple[int, str, Iterator[Record]] | None = None
     for about in book.sheets_metadata:
         if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
-            records = _records(book.get_sheet_by_name(about.name))
+            records = _records(book.get_sheet_by_name(about.name, load_merged_cells=False))
             if head := list(islice(records, HEAD_ROWS)):
                 heads[about.name] = head
                 found = find_named_header(head, known)[0]
@@ -40,7 +39,7 @@ def read_workbook(path: Path, known: Collection[str]) -> Table:
     grid = Grid(path, heads.pop(name), known, f"sheet {quoted(name)}, row")
     grid.add_records(records)
     remark = f"{path}: read the sheet {quoted(name)}, and not {listed(list(heads))}"
-    return replace(grid.table(), remarks=(remark,) if heads else ())
+    return grid.table().remarking(remark) if heads else grid.table()
 
 
 def _require_modest_size(path: Path) -> None:
