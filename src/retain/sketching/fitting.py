@@ -12,7 +12,6 @@ from retain.sketching.subspace import fit_subspace
 
 CALIBRATION_ROUNDS = 20
 CALIBRATION_VALUES = 2**20
-NOISE = 1.0
 
 
 def fit_mixture(
@@ -42,7 +41,7 @@ def fit_mixture(
     residual = torch.addmm(centred, codes, basis, alpha=-1)
 
     stored |= _fit_components(codes, deviations[:kept].clamp_min(1e-12), weights, sizes, generator)
-    stored |= quantise("noise", NOISE * (shares @ residual.square_()).sqrt(), 8)
+    stored |= quantise("noise", (shares @ residual.square_()).sqrt(), 8)
     stored |= columns.tensors()
     stored |= {"rows": torch.tensor(rows), "centre": centre, "gain": torch.ones_like(centre)}
     return Mixture(stored | _calibrate(Mixture(stored), unit, shares, generator))
