@@ -31,7 +31,8 @@ class SketchSampler(Sampler):
         inputs = task.rows.inputs
         labels = None if task.objective.classes is None else task.rows.targets
         if self.kept:
-            sketch = Sketch.from_tensors(self.kept).merged(inputs, labels)
+            sketch = Sketch.from_tensors(self.kept)
+            sketch = sketch.merged(inputs, labels if sketch.labelled else None)
         else:
             sketch = Sketch.build(inputs, labels, bytes_per_class=self.bytes_per_class)
         self.kept = sketch.tensors()
