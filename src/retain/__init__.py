@@ -1,1 +1,63 @@
 """Teach a trained neural network new data without forgetting the old."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from retain.api import Update, sketch, update
+    from retain.contract import check_strategy
+    from retain.errors import RetainError
+    from retain.objective import Objective
+    from retain.rows import Rows
+    from retain.samplers.base import Sampler
+    from retain.sketching import Sketch
+    from retain.strategies.base import Strategy
+    from retain.task import Task
+    from retain.terms import Term, total_loss
+    from retain.updating.report import Report
+
+__all__ = [
+    "Objective",
+    "Report",
+    "RetainError",
+    "Rows",
+    "Sampler",
+    "Sketch",
+    "Strategy",
+    "Task",
+    "Term",
+    "Update",
+    "check_strategy",
+    "sketch",
+    "total_loss",
+    "update",
+]
+
+# Torch takes seconds to import, so each name loads on first use. No submodule may share one of
+# these names: importing it would replace the export.
+_HOMES = {
+    "Objective": "objective",
+    "Report": "updating.report",
+    "RetainError": "errors",
+    "Rows": "rows",
+    "Sampler": "samplers.base",
+    "Sketch": "sketching",
+    "Strategy": "strategies.base",
+    "Task": "task",
+    "Term": "terms",
+    "Update": "api",
+    "check_strategy": "contract",
+    "sketch": "api",
+    "total_loss": "terms",
+    "update": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'retain' has no attribute {name!r}")
+    return getattr(import_module(f"retain.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,122 @@
+"""`retain.sketch` and `retain.update`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from retain.errors import RetainError
+from retain.rows import Rows
+from retain.sketching import Sketch
+from retain.strategies.base import Strategy
+from retain.updating.arrays import TaskName, read_arrays
+from retain.updating.report import Report
+
+
+@dataclass(frozen=True)
+class Update:
+    model: nn.Module  # a trained copy, in evaluation mode
+    sketch: Sketch  # of the old data and the new: pass it to the next update
+    report: Report
+
+
+def sketch(
+    inputs: Any,
+    targets: Any = None,
+    *,
+    task: TaskName | None = None,
+    bytes_per_class: int = 65536,
+    seed: int = 0,
+) -> Sketch:
+    """Summarise the old data while it exists, in the form in which the model takes it.
+
+    `inputs` is an array, a tensor, or a Dataset of (input, target). Integer targets are classes,
+    and each gets `bytes_per_class`. Regression targets are not kept.
+    """
+    inputs, targets = read_arrays(inputs, targets, task)
+    labels = None if targets is None or targets.is_floating_point() else targets
+    return Sketch.build(inputs, labels, bytes_per_class=bytes_per_class, seed=seed)
+
+
+def update(
+    model: nn.Module,
+    inputs: Any,
+    targets: Any = None,
+    *,
+    sketch: Sketch | None = None,
+    task: TaskName | None = None,
+    check: Any = None,
+    old_rows: int | None = None,
+    old_classes: Sequence[int] | None = None,
+    strategy: str | Strategy = "sampling",
+    sampler: str = "auto",
+    seed: int = 0,
+    overrides: Sequence[str] = (),
+) -> Update:
+    """Teach a copy of `model` new rows while it keeps what it knows.
+
+    Args:
+        model: Returns logits or values. Its last `nn.Linear` is widened for new classes.
+        inputs: An array, a tensor, or a Dataset of (input, target).
+        targets: Integers are classes and floats are values, unless `task` says otherwise.
+        sketch: From `retain.sketch` or the last update. Without one, the old inputs are inferred
+            from the model, which protects less well.
+        check: Old rows to score before and after, as (inputs, targets) or a Dataset.
+        old_rows: How many rows the model has learned, which sets the weight of old against new.
+            The default is the sketch's count, or with no sketch as many as there are new rows.
+        old_classes: The classes it has learned, if its head has outputs to spare. The default is
+            the sketch's, or with no sketch a guess from its outputs.
+        strategy: A name, or an instance of a `Strategy`.
+        overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".
+    """
+    from retain.updating.elsewhere import update_copy  # Lightning takes seconds to import
+    from retain.updating.settings import Settings
+
+    if isinstance(overrides, str):
+        overrides = overrides.split()
+    named = [f"strategy={strategy}"] if isinstance(strategy, str) else []
+    settings = Settings.compose(
+        "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
+    )
+    with torch.inference_mode(False), torch.enable_grad():
+        rows = _rows(inputs, targets, task)
+        if check is not None:
+            check = _check_rows(check, rows)
+        trained, learned = update_copy(
+            model,
+            rows,
+            settings,
+            sketch=sketch,
+            check=check,
+            old_rows=old_rows,
+            old_classes=old_classes,
+            strategy=None if isinstance(strategy, str) else strategy,
+        )
+    return Update(trained, learned.sketch, learned.report)
+
+
+def _rows(inputs: Any, targets: Any, task: TaskName | None) -> Rows:
+    inputs, targets = read_arrays(inputs, targets, task)
+    if targets is None:
+        raise RetainError("the rows have no targets")
+    return Rows(inputs, targets)
+
+
+def _check_rows(check: Any, new: Rows) -> Rows:
+    inputs, targets = (
+        check if isinstance(check, tuple | list) and len(check) == 2 else (check, None)
+    )
+    try:
+        rows = _rows(
+            inputs, targets, "regression" if new.targets.is_floating_point() else "classification"
+        )
+    except RetainError as error:
+        raise RetainError(f"check: {error}") from error
+    if (
+        rows.inputs.shape[1:] != new.inputs.shape[1:]
+        or rows.targets[0].shape != new.targets[0].shape
+    ):
+        raise RetainError("check: its rows do not have the shape of the new rows")
+    return rows

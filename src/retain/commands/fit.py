@@ -1,0 +1,45 @@
+"""`retain fit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from retain.commands.shared import event_of, labelled_rows, print_notes, save_and_report
+from retain.configuration import build
+from retain.errors import RetainError
+from retain.model_file import ModelFile, objective_of
+from retain.schedule import reseed
+from retain.tables import Schema, read_table
+from retain.updating.recipe import Recipe
+from retain.updating.settings import Settings
+
+
+def run(
+    table: Path,
+    output: Path,
+    target: str,
+    task: str | None,
+    drop: Sequence[str],
+    as_json: bool,
+    overrides: Sequence[str],
+) -> None:
+    settings = Settings.compose("fit", overrides)
+    if settings.names["model"] not in ("mlp", "linear"):
+        raise RetainError("a model file holds model=mlp or linear; for others, use retain.update")
+    data = read_table(table, target=target)
+    schema = Schema.infer(data, target, task, drop)
+    rows, objective = labelled_rows(schema, data), objective_of(schema)
+    print_notes(schema, data)
+    del data
+    reseed(torch.device("cpu"), settings.seed)
+    network = build("model", settings.model, input_shape=[schema.width], outputs=objective.outputs)
+
+    from retain.updating.learning import learn  # late, so that bad input fails fast
+    from retain.updating.training import Start
+
+    start = Start(network, objective, unit=schema.target_scale)
+    recipe = Recipe.for_tables(len(rows), len(rows), schema.classes is None)
+    learned = learn(start, rows, recipe, settings)
+    history = [event_of(learned.report, table, overrides)]
+    save_and_report(ModelFile(network, schema, learned.sketch, history), output, as_json)

@@ -1,0 +1,210 @@
+"""The model file: weights, schema, sketch and history in one safetensors file."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from retain.errors import RetainError
+from retain.files import replacing
+from retain.models.mlp import MLP, Activation
+from retain.objective import Objective
+from retain.sketching import Sketch
+from retain.tables import Schema
+from retain.updating.report import Report
+
+FORMAT = 1
+MOST_BYTES = 2**30
+_MOST_ROWS = 2**53
+_FORMAT_KEY = "retain_format"
+
+
+class Event(BaseModel):
+    """One fit or update."""
+
+    time: str
+    version: str  # of the package
+    data: str  # the table's name, without its folder
+    overrides: list[str]
+    report: Report
+
+
+class _Document(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    activation: Activation
+    output_activation: Activation
+    imported: bool
+    history: list[Event]
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    network: MLP
+    schema: Schema
+    sketch: Sketch
+    history: list[Event]
+    imported: bool = False  # first trained elsewhere, so it takes the columns unscaled
+
+    @property
+    def objective(self) -> Objective:
+        return objective_of(self.schema)
+
+    def describe_columns(self) -> str:
+        described = self.schema.describe()
+        if not self.imported:
+            return described
+        names = ", ".join(map(repr, self.schema.input_names))
+        return f"{described.splitlines()[0]}\ninputs, unscaled and in this order: {names}"
+
+    def save(self, path: Path) -> None:
+        document = _Document(
+            activation=self.network.activations[0],
+            output_activation=self.network.activations[-1],
+            imported=self.imported,
+            history=self.history,
+        )
+        groups = {"network": self.network.state_dict(), "sketch": self.sketch.tensors()}
+        tensors = {
+            f"{group}.{name}": tensor.cpu().contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        metadata = {
+            _FORMAT_KEY: str(FORMAT),
+            "schema": self.schema.to_json(),
+            "model": document.model_dump_json(),
+        }
+        content = safetensors.torch.save(tensors, metadata | {"sha256": digest(tensors, metadata)})
+        _require_size(path, len(content))
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+
+    @classmethod
+    def load(cls, path: Path) -> "ModelFile":
+        tensors, metadata = read_safetensors(path)
+        version = metadata.get(_FORMAT_KEY)
+        if version is None:
+            raise RetainError(f"{path} holds tensors, but is not a model file of retain")
+        if version.isdecimal() and len(version) < 9 and int(version) > FORMAT:
+            raise RetainError(
+                f"{path} has format {version}, which is newer than this retain's {FORMAT}; "
+                "upgrade retain"
+            )
+        try:
+            return cls._parsed(tensors, metadata)
+        except RetainError as error:
+            raise RetainError(f"{path} is damaged: {error}") from error
+
+    @classmethod
+    def _parsed(cls, tensors: dict[str, Tensor], metadata: dict[str, str]) -> "ModelFile":
+        if metadata.pop("sha256", None) != digest(tensors, metadata):
+            raise RetainError("its checksum does not match")
+        try:
+            document = _Document.model_validate_json(metadata.get("model", ""))
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"])) or "description"
+            raise RetainError(f"its {place} is invalid") from error
+        schema = Schema.from_json(metadata.get("schema", ""))
+        sketch = Sketch.from_tensors(_group(tensors, "sketch."))
+        weights, layers = _group(tensors, "network.layers."), []
+        while (weight := weights.pop(f"{len(layers)}.weight", None)) is not None:
+            layers.append((weight, weights.pop(f"{len(layers)}.bias", None)))
+        network = mlp_from_layers(layers, document.activation, document.output_activation)
+        ends = network.linears[0].in_features, network.linears[-1].out_features
+        classes_fit = sketch.labelled == bool(schema.classes) and all(
+            0 <= label < ends[1] for label in sketch.classes
+        )
+        fits = ends == (schema.width, schema.classes or 1) and sketch.shape == (schema.width,)
+        if weights or not fits or not classes_fit or sketch.rows > _MOST_ROWS:
+            raise RetainError("its network, schema and sketch do not fit each other")
+        return cls(network, schema, sketch, document.history, document.imported)
+
+
+def objective_of(schema: Schema) -> Objective:
+    classes = schema.classes
+    return Objective.regression() if classes is None else Objective.classification(classes)
+
+
+def is_model_file(path: Path) -> bool:
+    """True as well for one whose tensors are cut short, so that it is reported as damaged."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = file.read(min(length, 10**8))  # the most that safetensors allows
+    return path.suffix == ".retain" or (header[:1] == b"{" and _FORMAT_KEY.encode() in header)
+
+
+def read_safetensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    require_readable(path)
+    try:
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
+    except (SafetensorError, RuntimeError, ValueError, TypeError) as error:
+        raise RetainError(f"{path} is damaged or is not a model file ({error})") from error
+
+
+def require_readable(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise RetainError(f"{path} is not a file")
+    path.open("rb").close()  # safetensors' own errors do not name the file
+    _require_size(path, path.stat().st_size)
+
+
+def mlp_from_layers(
+    layers: Sequence[tuple[Tensor, Tensor | None]],
+    activation: Activation,
+    output_activation: Activation = "identity",
+) -> MLP:
+    """The MLP with these weights and biases. Its size comes from tensors that exist already."""
+    tensors = [tensor for layer in layers for tensor in layer if tensor is not None]
+    if not all(t.is_floating_point() and t.element_size() > 1 for t in tensors):
+        raise RetainError("its weights are not floating-point numbers of 16 bits or more")
+    shaped = all(
+        weight.ndim == 2 and weight.numel() and (bias is None or bias.shape == weight.shape[:1])
+        for weight, bias in layers
+    )
+    if not layers or not shaped or not chained([weight for weight, _ in layers]):
+        raise RetainError("its layers' shapes do not make an MLP")
+    if not all(tensor.float().isfinite().all() for tensor in tensors):
+        raise RetainError("its weights hold NaN or infinite values")
+    *hidden, outputs = (len(weight) for weight, _ in layers)
+    has_bias = any(bias is not None for _, bias in layers)
+    network = MLP([layers[0][0].shape[1]], outputs, hidden, activation, output_activation, has_bias)
+    with torch.no_grad():
+        for linear, (weight, bias) in zip(network.linears, layers, strict=True):
+            linear.weight.copy_(weight)
+            if has_bias:
+                linear.bias.copy_(torch.zeros(len(weight)) if bias is None else bias)
+    return network.eval()
+
+
+def chained(weights: Sequence[Tensor]) -> bool:
+    return all(len(first) == second.shape[1] for first, second in pairwise(weights))
+
+
+def digest(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
+    """Safetensors notices a file that is cut short, but not a changed byte."""
+    checksum = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        if tensor.numel():
+            checksum.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return checksum.hexdigest()
+
+
+def _group(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {k.removeprefix(prefix): tensor for k, tensor in tensors.items() if k.startswith(prefix)}
+
+
+def _require_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise RetainError(f"{path} takes {size:,} bytes; the limit for a model is {MOST_BYTES:,}")

@@ -1,0 +1,1 @@
+"""Training on a user's own model and data, behind the Python API and the file commands."""

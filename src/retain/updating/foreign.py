@@ -1,0 +1,188 @@
+"""A model trained elsewhere, made to look like one of ours for the length of an update."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from retain.errors import RetainError, one_line
+from retain.models.tools import outputs_of
+from retain.objective import Objective
+from retain.rows import Rows
+from retain.updating.growing import add_classes, silence_classes
+
+MOST_CLASSES = 1000  # beyond those that the model has; a larger label is likely to be a value
+_PROBE_ROWS = 8
+_EVIDENCE_ROWS = 4096
+
+
+class Adapter(nn.Module):
+    """Float32 rows in and float32 [n, outputs] out, with a logit for each of two classes."""
+
+    def __init__(self, network: nn.Module, dtype: torch.dtype, single_logit: bool) -> None:
+        super().__init__()
+        self.network, self.dtype, self.single_logit = network, dtype, single_logit
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self.network(inputs.to(self.dtype)).float().reshape(len(inputs), -1)
+        return nn.functional.pad(outputs, (1, 0)) if self.single_logit else outputs
+
+
+class WorkingCopy:
+    """A copy on the CPU, widened for the classes of `rows`. Train `adapted`, then `finished`."""
+
+    def __init__(self, model: nn.Module, rows: Rows) -> None:
+        self.network = _copied(model)
+        first = next(p for p in self.network.parameters() if p.is_floating_point())
+        self._device, self._dtypes = first.device, [p.dtype for p in self._state()]
+        self.network.cpu().eval()
+        for tensor in self._state():
+            if tensor.dtype in (torch.float16, torch.bfloat16):  # too coarse for small steps
+                tensor.data = tensor.data.float()
+        self._dtype = first.dtype
+
+        outputs = self._probe(rows.inputs)
+        width = outputs[0].numel()
+        if rows.targets.is_floating_point():
+            self.objective = _regression(width, rows.targets)
+            self.old_outputs = width
+        else:
+            self._require_logits(outputs)
+            self.old_outputs = max(width, 2)
+            classes = max(self.old_outputs, int(rows.targets.max()) + 1)
+            self.objective = Objective.classification(classes)
+            if classes > self.old_outputs:
+                outputs = self._widen(classes, rows.inputs)
+        single_logit = outputs[0].numel() < self.objective.outputs
+        is_plain = outputs.ndim == 2 and outputs.dtype == self._dtype == torch.float32
+        self.adapted = (
+            self.network
+            if is_plain and not single_logit
+            else Adapter(self.network, self._dtype, single_logit)
+        )
+
+    def learned_classes(self, rows: Rows, stated: Sequence[int] | None) -> Tensor | None:
+        """Bool [classes]: those that the model knows, from `stated` or else from its behaviour.
+
+        A head may have been built with room for later classes. Training has pushed those outputs
+        down everywhere, so they never win and stay improbable even on their own class's rows.
+        """
+        if self.objective.classes is None:
+            return None
+        numbers = torch.arange(self.objective.classes)
+        if stated is not None:
+            if not stated or not all(0 <= label < self.old_outputs for label in stated):
+                raise RetainError(
+                    f"the old classes {list(stated)} do not fit a model with {self.old_outputs}"
+                )
+            return torch.isin(numbers, torch.tensor(stated))
+        learned = numbers < self.old_outputs
+        rows = rows[:: max(1, len(rows) // _EVIDENCE_ROWS)]
+        probabilities = self.objective.values(outputs_of(self.adapted, rows.inputs), learned)
+        winners = probabilities.argmax(1)
+        for label in rows.targets.unique().tolist():
+            on_own_rows = probabilities[rows.targets == label, label].mean()
+            if label not in winners and on_own_rows < 0.1 / self.old_outputs:
+                learned[label] = False
+        return learned if learned.sum() > 1 else numbers < self.old_outputs
+
+    def silence(self, learned: Tensor | None) -> None:
+        if learned is not None and not learned.all() and self._head_gives_logits(len(learned)):
+            assert self._head is not None
+            silence_classes(self._head, learned)
+
+    def finished(self) -> nn.Module:
+        """The network in evaluation mode, with the types and on the device that it came with."""
+        self.network.zero_grad()
+        for tensor, dtype in zip(self._state(), self._dtypes, strict=True):
+            tensor.data = tensor.data.to(dtype)
+        return self.network.to(self._device).eval()
+
+    def _state(self) -> list[Tensor]:
+        return [*self.network.parameters(), *self.network.buffers()]
+
+    def _probe(self, inputs: Tensor) -> Tensor:
+        """The outputs for a few rows. Notes the last `nn.Linear` to run, and what it gave."""
+        self._head: nn.Linear | None = None
+        self._head_outputs = torch.empty(0)
+
+        def note(layer: nn.Linear, _: object, outputs: Tensor) -> None:
+            self._head, self._head_outputs = layer, outputs.clone()
+
+        linears = [layer for layer in self.network.modules() if isinstance(layer, nn.Linear)]
+        hooks = [layer.register_forward_hook(note) for layer in linears]
+        try:
+            with torch.no_grad():
+                outputs = self.network(
+                    inputs[torch.arange(_PROBE_ROWS) % len(inputs)].to(self._dtype)
+                )
+        except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
+            raise RetainError(
+                f"the model cannot take float rows of shape {list(inputs.shape[1:])}: "
+                + one_line(error)
+            ) from error
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not isinstance(outputs, Tensor) or outputs.shape[:1] != (_PROBE_ROWS,):
+            raise RetainError("the model should return one tensor, with a row for each input")
+        if not outputs.isfinite().all():
+            raise RetainError("the model's outputs are NaN or infinite before any training")
+        return outputs
+
+    def _require_logits(self, outputs: Tensor) -> None:
+        logits, outputs = self._head_outputs.flatten(), outputs.reshape(_PROBE_ROWS, -1)
+        squashed = logits.numel() == outputs.numel() and torch.allclose(
+            logits.sigmoid(), outputs.flatten()
+        )
+        normalised = outputs.min() >= 0 and (outputs.sum(1) - 1).abs().max() < 1e-5
+        if squashed or normalised:
+            raise RetainError(
+                "the model returns probabilities; pass it without its last softmax or sigmoid"
+            )
+
+    def _head_gives_logits(self, width: int) -> bool:
+        head = self._head
+        return (
+            head is not None
+            and head.out_features == width
+            and head.weight.requires_grad
+            and {name for name, _ in head.named_parameters()} <= {"weight", "bias"}
+        )
+
+    def _widen(self, classes: int, inputs: Tensor) -> Tensor:
+        problem = f"the label {classes - 1} is beyond the model's {self.old_outputs} classes"
+        if classes > self.old_outputs + MOST_CLASSES:
+            raise RetainError(f"{problem} by over {MOST_CLASSES}; for values, set the task")
+        if self._head_gives_logits(self.old_outputs) or self._head_gives_logits(1):
+            assert self._head is not None
+            add_classes(self._head, classes)
+            try:
+                if (outputs := self._probe(inputs))[0].numel() == classes:
+                    return outputs
+            except RetainError:
+                pass  # a later layer depends on the width
+        raise RetainError(f"{problem}, and it does not end in a trainable nn.Linear to widen")
+
+
+def _copied(model: nn.Module) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise RetainError(f"the model should be a torch.nn.Module, not a {type(model).__name__}")
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        model = model.module
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise RetainError("the model has no trainable parameters; see requires_grad_(True)")
+    try:
+        return copy.deepcopy(model)
+    except (RuntimeError, TypeError) as error:
+        raise RetainError(f"the model cannot be copied: {one_line(error)}") from error
+
+
+def _regression(outputs: int, targets: Tensor) -> Objective:
+    if outputs != targets.shape[1]:
+        raise RetainError(
+            f"the model gives {outputs} outputs a row and the targets hold {targets.shape[1]}; "
+            "float targets mean regression, so for classes pass integers or set the task"
+        )
+    return Objective.regression(outputs)

@@ -1,0 +1,100 @@
+"""A whole fit or update: a trial that scores held-out rows, the real run, and the report."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from lightning.pytorch.utilities.seed import isolate_rng
+from torch import Tensor, nn
+
+from retain.errors import RetainError
+from retain.models.tools import outputs_of
+from retain.rows import Rows
+from retain.sketching import Sketch
+from retain.sketching.budget import FEWEST_ROWS
+from retain.strategies.base import Strategy
+from retain.updating.recipe import Recipe
+from retain.updating.report import Report, Scores, score_of
+from retain.updating.settings import Settings
+from retain.updating.training import Start, choose_strategy, train
+
+MOST_HELD_OUT = 5000
+_AGREEMENT_SAMPLES = 4096
+
+
+@dataclass(frozen=True)
+class Learned:
+    sketch: Sketch
+    report: Report
+
+
+def learn(
+    start: Start,
+    rows: Rows,
+    recipe: Recipe,
+    settings: Settings,
+    *,
+    strategy: Strategy | None = None,
+    check: Rows | None = None,
+    settle: Callable[[Tensor | None], None] = lambda classes: None,
+) -> Learned:
+    """Train `start.model` in place. `settle` may adjust it, given its classes, before scoring."""
+    began = time.perf_counter()
+    name = type(strategy).__name__ if strategy else settings.names.get("strategy")
+    strategy = choose_strategy(settings, strategy)
+    if start.sketch is None and len(rows) < FEWEST_ROWS:
+        raise RetainError(f"a model without a sketch needs {FEWEST_ROWS} rows, not {len(rows)}")
+    old_model = copy.deepcopy(start.model)
+
+    def scores(model: nn.Module, scored: Rows) -> Scores:
+        before = score_of(old_model, start.objective, scored, start.unit) if start.prior else None
+        return Scores(before, score_of(model, start.objective, scored, start.unit), len(scored))
+
+    with isolate_rng():
+        held_out = None
+        if (aside := _set_aside(rows, settings)).any():
+            trial = replace(start, model=copy.deepcopy(start.model))
+            train(trial, rows[~aside], strategy, recipe, settings, is_trial=True)
+            held_out = scores(trial.model, rows[aside])
+        trained = train(start, rows, strategy, recipe, settings)
+    settle(trained.classes)
+    assert trained.sketch is not None
+    report = Report(
+        start.objective.metric,
+        name,
+        len(rows),
+        start.prior.rows if start.prior else 0,
+        held_out,
+        None if check is None else scores(start.model, check),
+        _agreement(start, old_model, settings.seed),
+        trained.sketch.nbytes,
+        time.perf_counter() - began,
+        trained.notes,
+    )
+    return Learned(trained.sketch, report)
+
+
+def _set_aside(rows: Rows, settings: Settings) -> Tensor:
+    """Bool [n]: a random share of each class, which always leaves a class most of its rows."""
+    count = min(int(settings.holdout * len(rows)), MOST_HELD_OUT, len(rows) - FEWEST_ROWS)
+    aside = torch.zeros(len(rows), dtype=torch.bool)
+    if count > 0:
+        order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(settings.seed))
+        if not rows.targets.is_floating_point():
+            order = order[rows.targets[order].argsort(stable=True)]
+        aside[order[torch.arange(count) * len(rows) // count]] = True
+    return aside
+
+
+def _agreement(start: Start, old_model: nn.Module, seed: int) -> float | None:
+    """Inferred inputs would not do: they are a guess, and the one that the update trained on."""
+    if start.sketch is None:
+        return None
+    inputs = start.sketch.sample(_AGREEMENT_SAMPLES, seed).cpu()
+    old, new = (start.objective.decide(outputs_of(m, inputs)) for m in (old_model, start.model))
+    if start.objective.classes is not None:
+        return float((old == new).double().mean())
+    variance = float(old.var(0, correction=0).mean())
+    return 1 - float((old - new).square().mean()) / variance if variance > 0 else None

@@ -1,0 +1,46 @@
+"""How long and how fast to train, from the number of rows alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from retain.schedule import Plan
+from retain.updating.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch_size: int
+    lr: float
+    weight_decay: float
+
+    @classmethod
+    def for_tables(cls, new_rows: int, all_rows: int, is_regression: bool) -> "Recipe":
+        """For the network of `retain fit`, whose inputs and targets are standardised.
+
+        Weight decay stands for a fixed prior on the weights, so it fades as the rows add up.
+        A regression's is multiplied in training by the squared error that is left, its noise.
+        """
+        batch_size = _clamp(2 ** round(math.log2(2 * math.sqrt(all_rows))), 64, 1024)
+        steps = max(_clamp(round(30 * math.sqrt(all_rows)), 500, 3000), 5 * new_rows // batch_size)
+        decay = min((20 if is_regression else 1) / all_rows, 0.02)
+        return cls(steps, batch_size, lr=0.01, weight_decay=decay)
+
+    @classmethod
+    def for_foreign_models(cls, new_rows: int) -> "Recipe":
+        """Gentler, since the network's size and the scale of its weights are anyone's guess."""
+        batch_size = 64 if new_rows < 10_000 else 128
+        return cls(max(1000, 4 * new_rows // batch_size), batch_size, lr=0.001, weight_decay=0.0)
+
+    def plan(self, settings: Settings) -> Plan:
+        chosen = settings.training
+        return Plan(chosen.batch_size or self.batch_size, chosen.steps or self.steps, anneal=True)
+
+    def optimizer(self, settings: Settings) -> dict[str, Any]:
+        chosen = {name: value for name, value in settings.optimizer.items() if value is not None}
+        return {"lr": self.lr, "weight_decay": self.weight_decay} | chosen
+
+
+def _clamp(value: int, low: int, high: int) -> int:
+    return min(max(value, low), high)

@@ -1,0 +1,120 @@
+"""The model file's reader gives a clear error or a model that works, whatever the bytes."""
+
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+
+from retain import RetainError, model_file
+from retain.cli import main
+from retain.model_file import ModelFile, digest, read_safetensors
+
+FIXTURES = Path(__file__).parent / "fixtures"
+MODEL, ROWS = FIXTURES / "format1.retain", FIXTURES / "format1_rows.csv"
+
+
+def resealed(path, tensors, metadata):
+    """A file whose checksum is right, so that the checks behind it are reached."""
+    metadata = {key: text for key, text in metadata.items() if key != "sha256"}
+    safetensors.torch.save_file(tensors, path, metadata | {"sha256": digest(tensors, metadata)})
+    return path
+
+
+def test_a_file_of_format_1_still_predicts_and_updates(tmp_path):
+    main(["predict", str(MODEL), str(ROWS), "-o", str(tmp_path / "p.csv"), "--probabilities"])
+    expected = pd.read_csv(FIXTURES / "format1_predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "p.csv"), expected, atol=1e-5)
+    main(["update", str(MODEL), str(ROWS), "-o", str(tmp_path / "next"), "training.steps=2"])
+    assert len(ModelFile.load(tmp_path / "next").history) == 3
+
+
+def test_saving_loses_nothing(tmp_path):
+    ModelFile.load(MODEL).save(tmp_path / "copy")
+    assert read_safetensors(tmp_path / "copy")[1] == read_safetensors(MODEL)[1]
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    (tmp_path / "model").write_text("old")
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises((OSError, RetainError)):
+        ModelFile.load(MODEL).save(tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_newer_format_is_named(tmp_path):
+    safetensors.torch.save_file({}, tmp_path / "next", {"retain_format": "2"})
+    with pytest.raises(RetainError, match="format 2, which is newer"):
+        ModelFile.load(tmp_path / "next")
+
+
+def test_the_size_limit(monkeypatch):
+    monkeypatch.setattr(model_file, "MOST_BYTES", 1000)
+    with pytest.raises(RetainError, match="limit"):
+        ModelFile.load(MODEL)
+
+
+def test_any_changed_byte_or_lost_tail_is_noticed(tmp_path):
+    content, path, generator = MODEL.read_bytes(), tmp_path / "hurt", random.Random(0)
+    for attempt in range(300):
+        place, hurt = generator.randrange(len(content)), bytearray(content)
+        hurt[place] ^= 1 << generator.randrange(8)
+        path.write_bytes(hurt if attempt % 4 else content[:place])
+        with pytest.raises(RetainError, match="hurt"):
+            ModelFile.load(path)
+
+
+def odd_tensor(tensor, generator):
+    return generator.choice(
+        [
+            tensor[:0] if tensor.ndim else tensor[None],
+            tensor.flatten()[1:],
+            tensor[None],
+            tensor.to(torch.int32),
+            tensor.to(torch.bool),
+            tensor.double() * 1e300,
+            tensor.float() * torch.nan,
+            -tensor,
+            torch.zeros_like(tensor),
+            torch.tensor(1.0),
+        ]
+    ).clone()
+
+
+def odd_json(value, generator):
+    if isinstance(value, dict | list) and value and generator.random() < 0.85:
+        key = generator.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        value[key] = odd_json(value[key], generator)
+        return value
+    return generator.choice([None, -1, 1e308, 10**30, "", "x", [], {}, [1], True])
+
+
+def test_a_consistent_checksum_does_not_excuse_nonsense(tmp_path):
+    generator, refused = random.Random(0), 0
+    for _ in range(400):
+        tensors, metadata = read_safetensors(MODEL)
+        name = generator.choice(sorted(tensors))
+        match generator.choice(["tensor", "tensor", "lost", "schema", "model"]):
+            case "tensor":
+                tensors[name] = odd_tensor(tensors[name], generator)
+            case "lost":
+                del tensors[name]
+            case key:
+                metadata[key] = json.dumps(odd_json(json.loads(metadata[key]), generator))
+        try:
+            file = ModelFile.load(resealed(tmp_path / "odd", tensors, metadata))
+        except RetainError:
+            refused += 1
+            continue
+        outputs = file.network(file.sketch.sample(5, seed=0))
+        assert len(file.schema.decode(np.asarray(file.objective.decide(outputs)))) == 5
+        assert file.describe_columns() and all(str(event.report) for event in file.history)
+    assert 200 < refused < 400
