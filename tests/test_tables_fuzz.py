@@ -65,9 +65,11 @@ def test_awkward_cells(old_cells, new_cells, labels, separator):
     if (first := use(old)) and (second := use(new, first)):
         assert second.encoding[: first.width] == first.encoding
         table = first.labelled(read_table(old, schema=first))
+        # A dash means "missing" or is a label, and only later rows may show which.
+        placeholders = "-" in old_cells and len(set(old_cells)) > 1
         for one, values in zip(second.encoding, second.inputs(table).T, strict=True):
             is_new = one not in first.encoding
-            assert not (is_new and values.any()) or one.kind == "category"
+            assert not (is_new and values.any()) or one.kind == "category" or placeholders
 
 
 @fuzz

@@ -198,3 +198,8 @@ def test_training_on_a_table_reports_errors_in_the_targets_units(train):
         settings = "data=table data.path=t.csv data.target=y data.task_column=part"
         errors.append(train(f"{settings} strategy=finetune scenario.steps=5", f"{unit}")["final"])
     assert errors[1] == pytest.approx(1000 * errors[0], rel=1e-3)
+
+
+def test_a_column_that_only_said_none_learns_categories():
+    old, new = table_of(alarm=["None"]), table_of(alarm=["None", "fire"])
+    assert Schema.infer(old, "y").extended(new).input_names == ["x", "alarm=fire"]

@@ -24,7 +24,7 @@ from retain.tables.table import Table
 
 Range = tuple[Finite, Finite]
 _FAR_SHARE = 0.1
-_WAVE_SCALE = 1.0
+_WAVE_SCALE = 2.0  # a date has up to six waves, which must not drown the other columns
 
 
 class Column(Stored):
@@ -61,19 +61,19 @@ class Column(Stored):
     ) -> tuple["Column", list[Input]]:
         """Given the column's `inputs` so far, those to append. Each is 0 on all earlier rows."""
         column, added = self, list[Input]()
-        if self.kind == "empty":
-            column = Column(name=self.name, kind=kind_of(table, self.name))
+        was_empty = self.kind == "empty"
+        if was_empty:
+            column = self._with_kind(table)
+            # Old rows that all said "none" were not empty after all, if categories follow.
+            was_empty = not (self.baseline and column.kind == "category")
         if column.kind in ("empty", "identifier", "dropped"):
             return column, []
 
         if column.kind == "category":
             labels = read_labels(table, self.name)
             known = {one.key for one in inputs if isinstance(one, Category)}
-            keys = storable_categories(labels)
-            if self.kind == "empty" and len(labels.keys) == 1:
-                column = Column(name=self.name, kind="category", baseline=keys[0])
-            new = sorted(set(keys) - known - {column.baseline}, key=natural_order)
-            added += [Category(column=self.name, key=key) for key in new]
+            new = set(storable_categories(labels)) - known - {column.baseline}
+            added += [Category(column=self.name, key=key) for key in sorted(new, key=natural_order)]
             missing = labels.codes < 0
         else:
             values = column.values(table)
@@ -82,17 +82,26 @@ class Column(Stored):
                 column, scaled = column._with_values(values[~missing], inputs)
                 added += scaled
 
-        if self.kind == "empty" and not is_first:
+        if was_empty and not is_first:
             added.append(Flag(kind="present", column=self.name))
         elif missing.any() and not any(isinstance(one, Flag) for one in inputs):
             added.append(Flag(kind="missing", column=self.name))
         return column, added
 
+    def _with_kind(self, table: Table) -> "Column":
+        kind, baseline = kind_of(table, self.name), None
+        if kind in ("empty", "category"):
+            labels = read_labels(table, self.name)
+            keys = storable_categories(labels)
+            baseline = self.baseline or (keys[0] if len(keys) == len(labels.keys) == 1 else None)
+        return Column(name=self.name, kind=kind, baseline=baseline)
+
     def _with_values(
         self, values: np.ndarray, inputs: Sequence[Input]
     ) -> tuple["Column", list[Scaled]]:
         ranges, added = dict(self.ranges), []
-        for part in get_args(Part)[1:] if self.kind == "date" else ["value"]:
+        parts: tuple[Part, ...] = get_args(Part)[1:] if self.kind == "date" else ("value",)
+        for part in parts:
             series, before = part_of(values, part), ranges.get(part)
             low, high = float(series.min()), float(series.max())
             if before is not None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import charset_normalizer
 import numpy as np
@@ -20,6 +21,9 @@ from retain.tables.grid import Grid
 from retain.tables.layout import HEAD_ROWS, Record, find_named_header, usual_width
 from retain.tables.limits import MAX_LINE_BYTES, MAX_ROWS, require_at_most
 from retain.tables.table import Table
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # A tie goes to the earlier, since commas and spaces also occur inside cells.
 _SEPARATORS = "\t;|, "
@@ -75,7 +79,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
             yield line.lstrip("\ufeff").removesuffix("\x1a")
 
 
-def _split(lines: Iterable[str], separator: str, strict: bool) -> "csv._reader":
+def _split(lines: Iterable[str], separator: str, strict: bool) -> "Reader":
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -97,7 +97,7 @@ class Grid:
         for index, texts in enumerate(columns):
             if self.is_numeric[index]:
                 plain = matches(texts, plain_pattern(self.decimal_mark))
-                self.is_numeric[index] = plain.all() or (plain | is_among(texts, MISSING)).all()
+                self.is_numeric[index] = bool((plain | is_among(texts, MISSING)).all())
                 if self.is_numeric[index]:
                     values = to_floats(pc.replace_substring(texts, ",", "."), plain)
                     columns[index] = pa.array(values, mask=~plain)

@@ -22,8 +22,8 @@ def plain_pattern(mark: str | None) -> str:
 
 
 def _pattern(mark: str) -> str:
-    group = "[, ']" if mark == "." else "[. ']"
-    thousands = rf"[1-9]\d{{0,2}}({group}\d{{3}})+"
+    groups = "|".join(rf"([{gap}]\d{{3}})+" for gap in ".,' " if gap != mark)
+    thousands = rf"[1-9]\d{{0,2}}({groups})"
     lakhs = r"[1-9]\d?(,\d\d)+,\d{3}(\.\d*)?"
     grouped = rf"[+-]?{thousands}([{mark}]\d*)?"
     return f"{plain_pattern(mark)}|{grouped}" + (f"|[+-]?{lakhs}" if mark == "." else "")
