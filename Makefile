@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-docs lint
 
 run: .venv/installed
 	$(BIN)/python train.py $(ARGS)
 
 test: .venv/installed
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 -m "not docs" $(ARGS)
+
+test-docs: .venv/installed
+	$(BIN)/python -m pytest -n 2 -m docs $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@
 import argparse
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,12 +44,8 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", default="", help="run only jobs whose overrides match this")
 
 
-def unfinished(settings: Iterable[Setting], root: Path) -> int:
-    return sum(setting.seeds - len(setting.runs(root)) for setting in set(settings))
-
-
-def run_missing(settings: Iterable[Setting], root: Path, only: str = "") -> None:
-    """Run what has not finished and matches the pattern `only`, on one thread."""
+def complete(settings: Sequence[Setting], root: Path, only: str = "") -> bool:
+    """Run what has not finished and matches `only`, on one thread. Say if all are now done."""
     common = ["hardware=cpu", "hardware.threads=1", "run.progress=false"]
     common.append(f"run.initial_networks='{root / 'initial'}'")
     for setting in settings:
@@ -63,6 +59,10 @@ def run_missing(settings: Iterable[Setting], root: Path, only: str = "") -> None
                         _run(overrides.split() + common, folder)
             except Timeout:
                 continue  # another copy has it
+    missing = sum(setting.seeds - len(setting.runs(root)) for setting in set(settings))
+    if missing:
+        print(f"{missing} runs are unfinished, so the page is left as it is")
+    return not missing
 
 
 def _run(overrides: list[str], folder: Path) -> None:

@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 from first_paper import FirstPaper
-from jobs import add_job_options, run_missing, unfinished
+from jobs import add_job_options, complete
 from pages import DOCS, render
 from second_paper import SecondPaper
 
@@ -34,9 +34,7 @@ def main() -> None:
     first = FirstPaper(root, arguments.quick)
     second = SecondPaper(root, arguments.quick, arguments.official_kmnist)
     settings = first.settings() + second.settings()
-    run_missing(settings, root, arguments.only)
-    if count := unfinished(settings, root):
-        print(f"{count} runs are unfinished, so the page is left as it is")
+    if not complete(settings, root, arguments.only):
         return
     docs = root if arguments.quick else DOCS
     figures = docs / "figures"

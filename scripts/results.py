@@ -1,14 +1,21 @@
 """Run the split protocol for every method, and write docs/results.md.
 
-    python scripts/results.py FOLDER [--only PATTERN] [--no-run]
+    python scripts/results.py FOLDER [--only PATTERN]
 
 It takes about two hours of one core. Run it again to go on, or twice at once to use two cores.
 """
 
 import argparse
+import math
 from pathlib import Path
+from statistics import fmean, variance
 
-from jobs import Setting, run_missing
+from jobs import Setting, add_job_options, complete
+from pages import DOCS, render, spread, table
+
+from retain.configuration import compose
+from retain.errors import one_line_errors
+from retain.reporting import plots
 
 SEEDS = 3
 DATA = {"MNIST": "split_mnist", "Fashion-MNIST": "split_fashion"}
@@ -66,16 +73,106 @@ TUNING = {
 }
 
 
+def class_incremental_table(root: Path) -> str:
+    rows = []
+    for method, (keeps, _) in METHODS.items():
+        mnist = CLASS_INCREMENTAL[method, "MNIST"]
+        scores = [spread(CLASS_INCREMENTAL[method, data].finals(root), 100) for data in DATA]
+        forgetting = spread([run.results["forgetting"] for run in mnist.runs(root)], 100)
+        seconds = spread(mnist.cpu_seconds(root), digits=0)
+        rows.append([method, keeps, f"{kept_bytes(mnist, root):,}", *scores, forgetting, seconds])
+    return table(["Method", "Keeps", "Bytes", *DATA, "Forgetting", "CPU seconds"], rows)
+
+
+def task_incremental_table(root: Path) -> str:
+    plain = TASK_INCREMENTAL["finetune"].finals(root)
+    rows = []
+    for method, setting in TASK_INCREMENTAL.items():
+        finals = setting.finals(root)
+        error = math.sqrt((variance(finals) + variance(plain)) / len(plain))
+        gain = f"{100 * (fmean(finals) - fmean(plain)):+.1f} ± {100 * error:.1f}"
+        rows.append([method, spread(finals, 100), "" if method == "finetune" else gain])
+    return table(["Method", "Accuracy", "Gain over finetune ± its standard error"], rows)
+
+
+def tuning_table(root: Path) -> str:
+    tried: dict[tuple[str, str], list[str]] = {}
+    for (method, key, value), setting in TUNING.items():
+        tried.setdefault((method, key), []).append(
+            f"{value:g}: {spread(setting.finals(root), 100)}"
+        )
+    rows = [
+        [method, key, "; ".join(scores), f"{compose([f'strategy={method}'])['strategy'][key]:g}"]
+        for (method, key), scores in tried.items()
+    ]
+    return table(["Method", "Setting", "Value: validation accuracy", "Default"], rows)
+
+
+def kept_bytes(setting: Setting, root: Path) -> int:
+    return max(run.results["kept_bytes"] for run in setting.runs(root))
+
+
+def draw_accuracy_against_bytes(root: Path) -> None:
+    families = {
+        "sampling a sketch": [name for name in METHODS if name.startswith("sketch")],
+        "replay": [name for name in METHODS if name.startswith("replay")],
+        "derpp": ["derpp"],
+        "sampling inferred inputs": ["inferred"],
+        "joint": ["joint"],
+        "finetune, lwf, ewc, si": ["finetune", "lwf", "ewc", "si"],
+    }
+    figure, all_axes = plots.new_figure(11, 4, columns=2)
+    for axes, data in zip(all_axes, DATA, strict=True):
+        for index, (family, methods) in enumerate(families.items()):
+            settings = [CLASS_INCREMENTAL[method, data] for method in methods]
+            points = sorted((kept_bytes(s, root), 100 * fmean(s.finals(root))) for s in settings)
+            style = "o-" if index < 2 else "o"
+            axes.plot(*zip(*points, strict=True), style, color=plots.colour(index), label=family)
+        axes.set_xscale("symlog", linthresh=1e5, linscale=0.5)
+        axes.set(title=f"Split {data}", xlabel="bytes kept", ylabel="final accuracy, %")
+        axes.set(xlim=(-2e4, 1e8), ylim=(15, 100))
+        axes.grid(alpha=0.25)
+    all_axes[0].legend(loc="center right")
+    figure.savefig(DOCS / "figures" / "accuracy-against-bytes.png", dpi=100)
+
+
+def draw_forgetting(root: Path) -> None:
+    labels = {
+        "sketch, 64 KB a class": "retain, with a 64 KB sketch a class",
+        "inferred": "retain, from the weights alone",
+        "finetune": "fine-tuning",
+    }
+    figure, (axes,) = plots.new_figure(7.5, 2.8)
+    for index, (method, label) in enumerate(labels.items()):
+        matrices = [run.results["matrix"] for run in CLASS_INCREMENTAL[method, "MNIST"].runs(root)]
+        scores = [100 * fmean(fmean(m[task][: task + 1]) for m in matrices) for task in range(5)]
+        axes.plot([2, 4, 6, 8, 10], scores, "o-", color=plots.colour(index), label=label)
+    axes.set(xlabel="MNIST digits learned, two at a time", ylabel="accuracy on all so far, %")
+    axes.set(xticks=[2, 4, 6, 8, 10], ylim=(0, 103))
+    axes.legend(loc="lower left", frameon=False)
+    figure.savefig(DOCS / "figures" / "forgetting.png", dpi=110)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", default="", help="run only jobs whose overrides match this")
-    parser.add_argument("--no-run", action="store_true", help="only write the page")
+    add_job_options(parser)
     arguments = parser.parse_args()
-    if not arguments.no_run:
-        settings = [*TUNING.values(), *CLASS_INCREMENTAL.values(), *TASK_INCREMENTAL.values()]
-        run_missing(settings, arguments.folder, arguments.only)
+    root: Path = arguments.folder
+    settings = [*TUNING.values(), *CLASS_INCREMENTAL.values(), *TASK_INCREMENTAL.values()]
+    if not complete(settings, root, arguments.only):
+        return
+    draw_accuracy_against_bytes(root)
+    draw_forgetting(root)
+    render(
+        DOCS / "results.md",
+        seeds=SEEDS,
+        task_seeds=TASK_INCREMENTAL["finetune"].seeds,
+        class_incremental=class_incremental_table(root),
+        task_incremental=task_incremental_table(root),
+        tuning=tuning_table(root),
+    )
 
 
 if __name__ == "__main__":
-    main()
+    with one_line_errors():
+        main()
