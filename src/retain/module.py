@@ -181,6 +181,7 @@ class Learner(LightningModule):
                 self.manual_backward if self.trainer.world_size > 1 else None,
                 self.step_precision,
                 self._average,
+                strategy.whitening(),
             )
             untimed = partial(self.clock.phase, None)
             self._engine = choose_engine(self.engine_choice, job, terms, batch_size, untimed)

@@ -57,5 +57,6 @@ class Autograd:
             if watch and number in stops:
                 with watch.timed():
                     watch.record(number, serve(watch.inputs))
+        self.stepper.drop_faded_moments()
         loss = slopes.mean_loss(torch.stack(outputs))
         return loss + torch.stack(penalties).sum() / len(outputs) if penalties else loss

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from retain.engines.average import Average
 from retain.terms import Term
+from retain.whitening import Whitening
 
 EngineChoice = Literal["auto", "autograd", "fused"]
 Precision = Literal["32", "bf16"]
@@ -26,6 +27,7 @@ class Job:
     distributed_backward: Callable[[Tensor], None] | None = None  # synchronises the ranks
     precision: Precision = "32"
     average: Average | None = None  # follows every step, and answers a Watch in the model's place
+    whitening: Whitening | None = None
 
 
 @dataclass(frozen=True)

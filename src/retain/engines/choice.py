@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from retain.engines.autograd import Autograd
 from retain.engines.base import Engine, EngineChoice, Job
 from retain.engines.fused.limits import is_faster, obstacle
+from retain.engines.whitened import Whitened
 from retain.errors import RetainError
 from retain.terms import Term
 
@@ -18,15 +19,16 @@ def choose_engine(
     starting_up: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Engine:
     """`starting_up` surrounds the loading of compiled code, which is no part of any task's time."""
-    if choice == "autograd":
-        return Autograd(job)
     reason = obstacle(job, terms)
     if reason and choice == "fused":
         raise RetainError(f"engine=fused cannot run this: {reason}; use engine=auto")
-    if reason or (choice == "auto" and not is_faster(job, terms, batch_size)):
-        return Autograd(job)
-    with starting_up():
-        from retain.engines.fused.engine import Fused, load_kernels  # Numba is slow to import
+    engine: Engine
+    if choice == "fused" or (choice == "auto" and not reason and is_faster(job, terms, batch_size)):
+        with starting_up():
+            from retain.engines.fused.engine import Fused, load_kernels  # Numba is slow to import
 
-        load_kernels()
-    return Fused(job)
+            load_kernels()
+        engine = Fused(job)
+    else:
+        engine = Autograd(job)
+    return Whitened(engine, job, job.whitening) if job.whitening else engine

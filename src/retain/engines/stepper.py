@@ -6,6 +6,8 @@ from torch.optim import Adam, AdamW, Optimizer
 
 from retain.engines.plain import optimizer_has_hooks, why_not_plain_sgd
 
+_NEGLIGIBLE_MOMENT = 1e-30
+
 
 class Stepper:
     """Calls the kernel that plain SGD or fused Adam would. Any other optimiser steps as usual."""
@@ -35,6 +37,11 @@ class Stepper:
             self.optimizer.step()  # which makes the state
             states = [self.optimizer.state[p] for p in self.parameters]
             self._moments = [[s[key] for s in states] for key in ("exp_avg", "exp_avg_sq", "step")]
+
+    def drop_faded_moments(self) -> None:
+        """A dead unit's mean gradient would decay into denormal numbers, which slow a CPU down."""
+        for mean in self._moments[0] if self._moments and self.parameters[0].is_cpu else ():
+            torch.hardshrink(mean, _NEGLIGIBLE_MOMENT, out=mean)
 
     def _adam(self, gradients: list[Tensor]) -> None:
         group, (means, squares, steps) = self.group, self._moments

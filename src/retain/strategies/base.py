@@ -7,6 +7,7 @@ from retain.objective import Objective
 from retain.rows import Rows
 from retain.task import Task
 from retain.terms import Term
+from retain.whitening import Whitening
 
 
 class Strategy(Memory):
@@ -44,6 +45,10 @@ class Strategy(Memory):
 
     def after_step(self, model: nn.Module) -> None:
         """Called after every optimiser step, while the gradients are still in place."""
+
+    def whitening(self) -> Whitening | None:
+        """Rates for the first layer that differ by direction. Asked once a task, as it starts."""
+        return None
 
     def predict(self, task: Task, inputs: Tensor, outputs: Tensor) -> Tensor:
         """What to serve for `inputs`, given the network's `outputs`."""

@@ -8,8 +8,9 @@ from retain.engines.base import Job, distinct_inputs
 from retain.engines.plain import why_not_plain_mlp, why_not_plain_sgd
 from retain.terms import Term
 
-# Autograd's fixed cost for each layer of a step, as a number of multiplications.
-_LAYER_OVERHEAD = 2e6
+# What a step of autograd costs whatever its rows, as a number of multiplications.
+_LAYER_OVERHEAD = 1.5e6
+_WEIGHT_OVERHEAD = 15
 
 
 def obstacle(job: Job, terms: Sequence[Term]) -> str | None:
@@ -37,4 +38,4 @@ def is_faster(job: Job, terms: Sequence[Term], batch_size: int) -> bool:
     rows = batch_size * len(distinct_inputs(terms)[0])
     fused, by_blas = 2 * first + 6 * sum(later), 2 * first + 3 * sum(later)
     extra = rows * (fused - by_blas / torch.get_num_threads())
-    return extra < _LAYER_OVERHEAD * (1 + len(later))
+    return extra < _LAYER_OVERHEAD * (1 + len(later)) + _WEIGHT_OVERHEAD * (first + sum(later))

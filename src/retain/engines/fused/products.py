@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from retain.engines.fused.vectors import (
     LANES,
+    Vector,
     inlined,
     kernel,
     load,
@@ -81,6 +82,33 @@ def dot_four_rows(out: ndarray, vectors: ndarray, row: int, matrix: ndarray, fou
 
 
 @inlined
+def dot_and_update_four_rows(
+    out: ndarray, vectors: ndarray, matrix: ndarray, four: Four, factors: ndarray, moves: ndarray
+) -> None:
+    """`dot_four_rows` and then `update_four_rows` for row 0, in one pass over the matrix."""
+    a, b, c, d = four
+    sum_a = sum_b = sum_c = sum_d = zeros()
+    times_a, times_b = spread(factors, 0, a), spread(factors, 0, b)
+    times_c, times_d = spread(factors, 0, c), spread(factors, 0, d)
+    for column in range(0, matrix.shape[1], LANES):
+        vector, move = load(vectors, 0, column), load(moves, 0, column)
+        sum_a = multiply_add(vector, _add_to(matrix, a, column, times_a, move), sum_a)
+        sum_b = multiply_add(vector, _add_to(matrix, b, column, times_b, move), sum_b)
+        sum_c = multiply_add(vector, _add_to(matrix, c, column, times_c, move), sum_c)
+        sum_d = multiply_add(vector, _add_to(matrix, d, column, times_d, move), sum_d)
+    out[0, a], out[0, b] = total(sum_a), total(sum_b)
+    out[0, c], out[0, d] = total(sum_c), total(sum_d)
+
+
+@inlined
+def _add_to(matrix: ndarray, row: int, column: int, times: Vector, vector: Vector) -> Vector:
+    """Add `times` · `vector` there, and return what was there before."""
+    before = load(matrix, row, column)
+    store(matrix, row, column, multiply_add(times, vector, before))
+    return before
+
+
+@inlined
 def update_four_rows(
     matrix: ndarray, four: Four, factors: ndarray, vectors: ndarray, row: int
 ) -> None:
@@ -90,7 +118,7 @@ def update_four_rows(
     times_c, times_d = spread(factors, row, c), spread(factors, row, d)
     for column in range(0, matrix.shape[1], LANES):
         vector = load(vectors, row, column)
-        store(matrix, a, column, multiply_add(times_a, vector, load(matrix, a, column)))
-        store(matrix, b, column, multiply_add(times_b, vector, load(matrix, b, column)))
-        store(matrix, c, column, multiply_add(times_c, vector, load(matrix, c, column)))
-        store(matrix, d, column, multiply_add(times_d, vector, load(matrix, d, column)))
+        _add_to(matrix, a, column, times_a, vector)
+        _add_to(matrix, b, column, times_b, vector)
+        _add_to(matrix, c, column, times_c, vector)
+        _add_to(matrix, d, column, times_d, vector)

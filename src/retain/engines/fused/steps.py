@@ -18,6 +18,7 @@ from retain.engines.fused.products import (
     add_four_rows,
     add_product,
     add_to_panels,
+    dot_and_update_four_rows,
     dot_four_rows,
     update_four_rows,
 )
@@ -232,7 +233,8 @@ def _backward(network: Network, scratch: Scratch, values: ndarray, all_deltas: n
             # In the opposite order to the forward pass, whose last rows are still in the cache.
             for place in range((scratch.live_counts[layer - 1] - 1) // 4 * 4, -1, -4):
                 four = _four(scratch.live[layer - 1], place)
-                for row in range(len(own)):
+                for row in range(1, len(own)):
                     dot_four_rows(errors_below, passed_back, row, weights, four)
-                for row in range(len(own)):
+                dot_and_update_four_rows(errors_below, passed_back, weights, four, below, deltas)
+                for row in range(1, len(own)):
                     update_four_rows(weights, four, below, deltas, row)

@@ -59,6 +59,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, kind, array, index)
 
 
+def _vector_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A vector's numbers are adjacent, so the column's stride need not be looked up."""
+    array, row, column = arguments[:3]
+    start = _address(context, builder, signature, (array, row, column.type(0)))
+    return builder.bitcast(builder.gep(start, [column]), _FLOATS.as_pointer())
+
+
 def _repeat(builder: Any, number: Any) -> Any:
     first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
@@ -85,8 +92,7 @@ def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> l
 @intrinsic
 def _load(_: Any, array: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        return builder.load(_vector_address(context, builder, signature, arguments), align=4)
 
     return _vector(array, row, column), generate
 
@@ -94,8 +100,8 @@ def _load(_: Any, array: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def _store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[3], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        address = _vector_address(context, builder, signature, arguments)
+        builder.store(arguments[3], address, align=4)
 
     return types.void(array, row, column, vector), generate
 

@@ -1,0 +1,51 @@
+"""Any engine, run in a whitened basis of the inputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from retain.engines.base import Engine, Job, Watch, distinct_inputs
+from retain.errors import RetainError
+from retain.models.mlp import MLP
+from retain.terms import Term
+from retain.whitening import Whitening
+
+
+class Whitened:
+    """Inputs times P^½ and first weights times P^−½ make the same network, but its SGD steps are
+    multiplied by P. Between chunks the weights are in the ordinary basis.
+    """
+
+    def __init__(self, engine: Engine, job: Job, whitening: Whitening) -> None:
+        self.engine, self.whitening, self.name = engine, whitening, engine.name
+        first = _first_layer(job.model).weight
+        self.matrices = [first.detach()]
+        if job.average and first.requires_grad:
+            self.matrices.append(job.average.means[0])
+
+    @torch.no_grad()
+    def run(self, terms: Sequence[Term], batch_size: int, watch: Watch | None = None) -> Tensor:
+        sources, places = distinct_inputs(terms)
+        sources = [self.whitening.apply(rows, 0.5) for rows in sources]
+        terms = [replace(t, inputs=sources[place]) for t, place in zip(terms, places, strict=True)]
+        if watch:
+            with watch.timed():
+                watch = replace(watch, inputs=self.whitening.apply(watch.inputs, 0.5))
+        self._change_basis(-0.5)
+        loss = self.engine.run(terms, batch_size, watch)
+        self._change_basis(0.5)
+        return loss
+
+    def _change_basis(self, power: float) -> None:
+        for matrix in self.matrices:
+            matrix.copy_(self.whitening.apply(matrix, power))
+
+
+def _first_layer(model: nn.Module) -> nn.Linear:
+    layers = model.layers if type(model) is MLP else model if type(model) is nn.Sequential else []
+    first = next((layer for layer in layers if type(layer) is not nn.Flatten), None)
+    if type(first) is not nn.Linear:
+        raise RetainError("whitening needs the MLP, or an nn.Sequential that starts with nn.Linear")
+    return first
