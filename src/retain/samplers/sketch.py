@@ -22,7 +22,7 @@ class SketchSampler(Sampler):
     def begin_task(self, task: Task) -> None:
         if not self.kept:
             raise RetainError("sampler=sketch needs a sketch of the old data; use sampler=inferred")
-        self.sketch = Sketch.from_tensors(self.kept)
+        self.sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
         return self.sketch.sample(len(batch))
