@@ -180,6 +180,11 @@ def test_a_sketch_without_labels_serves_a_classifier(model):
     assert accuracy(result.model, *OLD) > 0.9 and result.sketch.rows == 300
 
 
+def test_a_class_that_the_sketch_does_not_name_is_kept(model):
+    sketch = retain.sketch(OLD[0], OLD[1].clamp_max(1))
+    assert accuracy(retain.update(model, *NEW, sketch=sketch, overrides=QUICK).model, *OLD) > 0.9
+
+
 def test_the_head_is_the_last_linear_to_run(sketch):
     class HeadFirst(nn.Module):
         def __init__(self):

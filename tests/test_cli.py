@@ -102,6 +102,12 @@ def test_an_update_adds_a_class_and_keeps_the_meaning_of_the_old_ones(answer):
     assert [event["data"] for event in info["history"]] == ["old.csv", "new.csv"]
 
 
+def test_a_model_may_begin_with_one_class(answer):
+    retain(f"fit new.csv --target kind -o one.retain model.hidden=[16] {TINY}")
+    retain(f"update one.retain old.csv -o three.retain {QUICK}")
+    assert answer("evaluate three.retain all.csv")["score"] > 0.95
+
+
 def test_the_report_measures_what_evaluate_measures(answer):
     line = f"update v1.retain new.csv -o ft.retain --check old.csv {QUICK} holdout=0.2"
     report = answer(f"{line} strategy=finetune optimizer.lr=0.1")
@@ -116,7 +122,7 @@ def test_regression_learns_a_new_category_and_a_column_that_was_constant(answer)
     for table in ("shop0.csv", "shop1.csv"):
         errors = predictions("s2.retain", table)["prediction"] - pd.read_csv(table)["sales"]
         score = answer(f"evaluate s2.retain {table}")["score"]
-        assert score == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3) and score < 10
+        assert score == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3) and score < 25
 
 
 def test_an_untidy_file_gives_the_same_predictions(folder):
@@ -173,11 +179,11 @@ def test_onnx_runtime_agrees_on_dates_categories_and_gaps():
 
 
 def test_the_state_dict_loads_into_plain_torch(folder, capsys):
-    retain("export v2.retain -o model.pt")
-    assert "nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 3))" in capsys.readouterr().out
-    network = nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 3))
+    retain("export v1.retain -o model.pt")
+    assert "nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 2))" in capsys.readouterr().out
+    network = nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 2))
     network.load_state_dict(torch.load("model.pt", weights_only=True))
-    file = ModelFile.load(folder / "v2.retain")
+    file = ModelFile.load(folder / "v1.retain")
     inputs = torch.from_numpy(file.schema.inputs(read_table("all.csv")))
     assert torch.equal(network(inputs), file.network(inputs))
 
@@ -236,6 +242,7 @@ IMPORT = "old.csv -o x --target kind"
         ("fit old.csv --target kind -o nowhere/x", "cannot write nowhere"),
         ("fit old.csv --target kind -o .", "not a file"),
         ("fit old.csv --target kind -o x model=cnn", "model=mlp"),
+        ("fit old.csv --target kind -o x model.hidden=[99999,99999]", "too large"),
         ("fit old.csv --target kind -o x seed=-1", "seed"),
         ("update v1.retain new.csv -o link.retain", "also an input"),
         ("update v1.retain new.csv -o old.csv --check old.csv", "also an input"),

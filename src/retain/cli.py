@@ -1,6 +1,8 @@
 """The `retain` command. A command's module, and torch with it, loads only once it is chosen."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -18,8 +20,13 @@ _UPDATE_SETTINGS = """strategy=sampling|constraint|backward_query|lwf|finetune|s
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
-    if arguments[:1] == ["train"]:
+    if arguments is None:
+        # Importing torch makes millions of objects, which the collector would search again and
+        # again, and once more at exit. That is a quarter of the time of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        arguments = sys.argv[1:]
+    if arguments and arguments[0] == "train":
         from retain.experiment import app
 
         sys.argv[1:] = arguments[1:]  # Hydra reads them from there

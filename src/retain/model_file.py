@@ -84,7 +84,7 @@ class ModelFile:
             "model": document.model_dump_json(),
         }
         content = safetensors.torch.save(tensors, metadata | {"sha256": digest(tensors, metadata)})
-        _require_size(path, len(content))
+        require_size(path, len(content))
         with replacing(path) as draft:
             draft.write_bytes(content)
 
@@ -156,7 +156,7 @@ def require_readable(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise RetainError(f"{path} is not a file")
     path.open("rb").close()  # safetensors' own errors do not name the file
-    _require_size(path, path.stat().st_size)
+    require_size(path, path.stat().st_size)
 
 
 def mlp_from_layers(
@@ -205,6 +205,6 @@ def _group(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {k.removeprefix(prefix): tensor for k, tensor in tensors.items() if k.startswith(prefix)}
 
 
-def _require_size(path: Path, size: int) -> None:
+def require_size(path: Path, size: int) -> None:
     if size > MOST_BYTES:
-        raise RetainError(f"{path} takes {size:,} bytes; the limit for a model is {MOST_BYTES:,}")
+        raise RetainError(f"{path} is too large: {size:,} bytes, and the limit is {MOST_BYTES:,}")

@@ -48,7 +48,7 @@ def _as_onnx(file: ModelFile) -> tuple[bytes, str]:
 
 def _as_state_dict(file: ModelFile, suffix: str) -> tuple[bytes, str]:
     """Of a plain `nn.Sequential`, so that loading it needs torch alone."""
-    network, tensors, layers = file.network, {}, []
+    network, tensors, layers = file.network, dict[str, torch.Tensor](), list[str]()
     for linear, activation in zip(network.linears, network.activations, strict=True):
         tensors |= linear.state_dict(prefix=f"{len(layers)}.")
         bias = ", bias=False" if linear.bias is None else ""

@@ -1,6 +1,7 @@
 """`retain fit`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from retain.commands.shared import event_of, labelled_rows, print_notes, save_and_report
 from retain.configuration import build
 from retain.errors import RetainError
-from retain.model_file import ModelFile, objective_of
+from retain.model_file import ModelFile, objective_of, require_size
 from retain.schedule import reseed
 from retain.tables import Schema, read_table
 from retain.updating.recipe import Recipe
@@ -33,7 +34,12 @@ def run(
     print_notes(schema, data)
     del data
     reseed(torch.device("cpu"), settings.seed)
-    network = build("model", settings.model, input_shape=[schema.width], outputs=objective.outputs)
+    make = partial(
+        build, "model", settings.model, input_shape=[schema.width], outputs=objective.outputs
+    )
+    with torch.device("meta"):  # which takes no memory
+        require_size(output, sum(weights.nbytes for weights in make().parameters()))
+    network = make()
 
     from retain.updating.learning import learn  # late, so that bad input fails fast
     from retain.updating.training import Start

@@ -18,7 +18,7 @@ from retain.tables.columns import Column
 from retain.tables.inputs import Scaled
 from retain.tables.labels import label_key
 from retain.tables.table import quoted
-from retain.updating.growing import add_classes
+from retain.updating.growing import split_logit
 
 Layer = tuple[Tensor, Tensor | None]
 _MOST_LAYERS_TO_ORDER = 7
@@ -60,7 +60,7 @@ def schema_for(
     if task == "regression" and (head.out_features > 1 or labels is not None):
         raise RetainError("regression needs a network with one output, and takes no --labels")
     if task != "regression" and head.out_features == 1:
-        add_classes(head, 2)
+        split_logit(head)
     schema = Schema(
         target=target,
         task="regression" if task == "regression" else "classification",

@@ -17,6 +17,8 @@ from retain.updating.recipe import Recipe
 from retain.updating.settings import Settings
 from retain.updating.training import Start
 
+_EVIDENCE_SAMPLES = 1024
+
 
 @isolate_rng()
 def update_copy(
@@ -29,7 +31,6 @@ def update_copy(
     old_rows: int | None = None,
     old_classes: Sequence[int] | None = None,
     strategy: Strategy | None = None,
-    unit: float = 1.0,
 ) -> tuple[nn.Module, Learned]:
     if old_rows is not None and not (isinstance(old_rows, Integral) and old_rows > 0):
         raise RetainError(f"the number of old rows should be a positive integer, not {old_rows}")
@@ -38,16 +39,18 @@ def update_copy(
     if sketch is not None:
         _require_fitting(sketch, rows)
         old_rows = old_rows or sketch.rows
-        if old_classes is None and sketch.labelled:
-            old_classes = sketch.classes
     working = WorkingCopy(model, rows)
-    classes = working.learned_classes(rows, old_classes)
-    start = Start(working.adapted, working.objective, Prior(old_rows, classes), sketch, unit)
+    stated = sketch.classes if old_classes is None and sketch and sketch.labelled else old_classes
+    classes = working.learned_classes(rows, stated)
+    if classes is not None and sketch is not None and old_classes is None:
+        # The sketch may be of a sample that missed a class, or have no labels.
+        classes |= working.predicted_classes(sketch.sample(_EVIDENCE_SAMPLES, seed=0).cpu())
+    start = Start(working.adapted, working.objective, Prior(old_rows, classes), sketch)
     recipe = Recipe.for_foreign_models(len(rows))
     learned = learn(
         start, rows, recipe, settings, strategy=strategy, check=check, settle=working.silence
     )
-    if old_classes is None and classes is not None:
+    if stated is None and classes is not None:
         learned.report.notes.extend(_guessed(classes[: working.old_outputs]))
     if old_rows is None:
         learned.report.notes.append("the number of old rows is unknown: old and new weigh alike")

@@ -10,7 +10,7 @@ from retain.errors import RetainError, one_line
 from retain.models.tools import outputs_of
 from retain.objective import Objective
 from retain.rows import Rows
-from retain.updating.growing import add_classes, silence_classes
+from retain.updating.growing import add_classes, silence_classes, split_logit
 
 MOST_CLASSES = 1000  # beyond those that the model has; a larger label is likely to be a value
 _PROBE_ROWS = 8
@@ -87,6 +87,11 @@ class WorkingCopy:
                 learned[label] = False
         return learned if learned.sum() > 1 else numbers < self.old_outputs
 
+    def predicted_classes(self, inputs: Tensor) -> Tensor:
+        """Bool [classes]: those that win for some of these inputs."""
+        winners = outputs_of(self.adapted, inputs)[:, : self.old_outputs].argmax(1)
+        return torch.bincount(winners, minlength=self.objective.outputs) > 0
+
     def silence(self, learned: Tensor | None) -> None:
         if learned is not None and not learned.all() and self._head_gives_logits(len(learned)):
             assert self._head is not None
@@ -157,6 +162,8 @@ class WorkingCopy:
             raise RetainError(f"{problem} by over {MOST_CLASSES}; for values, set the task")
         if self._head_gives_logits(self.old_outputs) or self._head_gives_logits(1):
             assert self._head is not None
+            if self._head.out_features == 1:
+                split_logit(self._head)
             add_classes(self._head, classes)
             try:
                 if (outputs := self._probe(inputs))[0].numel() == classes:

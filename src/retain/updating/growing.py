@@ -10,11 +10,16 @@ def add_inputs(layer: nn.Linear, width: int) -> None:
     layer.in_features = width
 
 
+def split_logit(head: nn.Linear) -> None:
+    """One logit z stands for the pair (0, z)."""
+    for name, old in list(head.named_parameters()):
+        _replace(head, name, torch.cat([torch.zeros_like(old), old]))
+    head.out_features = 2
+
+
 def add_classes(head: nn.Linear, classes: int) -> None:
     """A new class starts at the mean of the old logits, so it wins nowhere until it is learned."""
     for name, old in list(head.named_parameters()):
-        if len(old) == 1:
-            old = torch.cat([torch.zeros_like(old), old])  # one logit z stands for the pair (0, z)
         new = old.mean(0).expand(classes - len(old), *old.shape[1:])
         _replace(head, name, torch.cat([old, new]))
     head.out_features = classes

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
-from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 
 from retain.errors import RetainError
@@ -52,13 +51,12 @@ def learn(
         before = score_of(old_model, start.objective, scored, start.unit) if start.prior else None
         return Scores(before, score_of(model, start.objective, scored, start.unit), len(scored))
 
-    with isolate_rng():
-        held_out = None
-        if (aside := _set_aside(rows, settings)).any():
-            trial = replace(start, model=copy.deepcopy(start.model))
-            train(trial, rows[~aside], strategy, recipe, settings, is_trial=True)
-            held_out = scores(trial.model, rows[aside])
-        trained = train(start, rows, strategy, recipe, settings)
+    held_out = None
+    if (aside := _set_aside(rows, settings)).any():
+        trial = replace(start, model=copy.deepcopy(start.model))
+        train(trial, rows[~aside], strategy, recipe, settings, is_trial=True)
+        held_out = scores(trial.model, rows[aside])
+    trained = train(start, rows, strategy, recipe, settings)
     settle(trained.classes)
     assert trained.sketch is not None
     report = Report(
@@ -77,14 +75,14 @@ def learn(
 
 
 def _set_aside(rows: Rows, settings: Settings) -> Tensor:
-    """Bool [n]: a random share of each class, which always leaves a class most of its rows."""
+    """Bool [n]: random rows, from each class in proportion."""
     count = min(int(settings.holdout * len(rows)), MOST_HELD_OUT, len(rows) - FEWEST_ROWS)
     aside = torch.zeros(len(rows), dtype=torch.bool)
     if count > 0:
         order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(settings.seed))
         if not rows.targets.is_floating_point():
             order = order[rows.targets[order].argsort(stable=True)]
-        aside[order[torch.arange(count) * len(rows) // count]] = True
+        aside[order[(2 * torch.arange(count) + 1) * len(rows) // (2 * count)]] = True
     return aside
 
 

@@ -22,9 +22,9 @@ class Recipe:
         Weight decay stands for a fixed prior on the weights, so it fades as the rows add up.
         A regression's is multiplied in training by the squared error that is left, its noise.
         """
-        batch_size = _clamp(2 ** round(math.log2(2 * math.sqrt(all_rows))), 64, 1024)
-        steps = max(_clamp(round(30 * math.sqrt(all_rows)), 500, 3000), 5 * new_rows // batch_size)
-        decay = min((20 if is_regression else 1) / all_rows, 0.02)
+        batch_size = _clamp(2 ** int(math.log2(math.sqrt(all_rows))), 64, 512)
+        steps = max(_clamp(round(25 * math.sqrt(all_rows)), 500, 5000), 5 * new_rows // batch_size)
+        decay = min(20 / all_rows if is_regression else 10 / all_rows**1.25, 0.02)
         return cls(steps, batch_size, lr=0.01, weight_decay=decay)
 
     @classmethod

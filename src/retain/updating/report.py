@@ -35,7 +35,7 @@ class Report:
     held_out: Scores | None
     check: Scores | None
     agreement: float | None
-    sketch_bytes: int | None
+    sketch_bytes: int
     seconds: float
     notes: list[str] = field(default_factory=list)
 
@@ -49,8 +49,7 @@ class Report:
         if self.agreement is not None:
             value = f"R² {self.agreement:.3f}" if self.metric == "rmse" else f"{self.agreement:.1%}"
             lines.append(f"  agreement with the old model on fresh samples: {value}")
-        if self.sketch_bytes is not None:
-            lines.append(f"  sketch for the next update: {self.sketch_bytes:,} bytes")
+        lines.append(f"  sketch for the next update: {self.sketch_bytes:,} bytes")
         return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
 
     def _headline(self) -> str:

@@ -45,7 +45,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Trained:
-    sketch: Sketch | None  # None if there were too few rows to make one
+    sketch: Sketch | None  # None after a trial
     classes: Tensor | None
     notes: list[str]
 
@@ -93,7 +93,10 @@ def train(
         precision="bf16" if settings.hardware.precision == "bf16" else "32",
     )
     callbacks: list[Callback] = [] if is_trial else [keeper]
-    if start.objective.classes is None and settings.optimizer.get("weight_decay") is None:
+    if is_trial:  # its sketch would be thrown away, and can cost as much as its training
+        keeper.sampler.end_task = lambda task: None  # type: ignore[method-assign]
+    is_automatic = recipe.weight_decay and settings.optimizer.get("weight_decay") is None
+    if is_automatic and start.objective.classes is None:
         callbacks.append(_DecayByNoise(recipe))
     if sys.stderr is not None and sys.stderr.isatty():
         callbacks.append(Progress())
@@ -104,7 +107,7 @@ def train(
 
 
 class _DecayByNoise(Callback):
-    """Sets a regression's weight decay from the error that is left, before each chunk."""
+    """Sets a regression's weight decay from the error that is left, after each chunk."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
