@@ -45,7 +45,7 @@ class GraphedSteps:
 
     def take(self, step: Step, key: Hashable, tensors: Sequence[Tensor]) -> Tensor:
         """`step(tensors)`. `key` holds all else that the step depends on, such as the rate."""
-        key = key, [tensor.shape for tensor in tensors]
+        key = key, tuple(tensor.shape for tensor in tensors)
         if key != self._key:
             self._key, self._warm_steps, self._replay = key, 0, None
         if self._warm_steps < _WARM_UP_STEPS:

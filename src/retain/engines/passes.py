@@ -50,7 +50,7 @@ class _Recorded:
             if job.precision == "bf16"
             else nullcontext()
         ):
-            outputs = job.model(inputs).float()
+            outputs = job.model(inputs.clone()).float()  # a model may write into its inputs
         values = outputs.detach()
         gradient = slopes.at(values, rows)
         penalty = job.penalty(job.model) if job.penalty else None

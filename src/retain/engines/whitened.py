@@ -44,7 +44,8 @@ class Whitened:
 
 
 def _first_layer(model: nn.Module) -> nn.Linear:
-    layers = model.layers if type(model) is MLP else model if type(model) is nn.Sequential else []
+    container = model.layers if type(model) is MLP else model
+    layers = container.children() if type(model) in (MLP, nn.Sequential) else ()
     first = next((layer for layer in layers if type(layer) is not nn.Flatten), None)
     if type(first) is not nn.Linear:
         raise RetainError("whitening needs the MLP, or an nn.Sequential that starts with nn.Linear")

@@ -2,11 +2,11 @@
 
 import math
 
+from retain.engines.fused.compiling import inlined
 from retain.engines.fused.vectors import (
     Vector,
     at_least,
     at_most,
-    inlined,
     multiply_add,
     times_power_of_two,
     where_positive,

@@ -5,18 +5,8 @@ BLAS repacks its operands at every call, which costs as much as a product with a
 
 from numpy import ndarray
 
-from retain.engines.fused.vectors import (
-    LANES,
-    Vector,
-    inlined,
-    kernel,
-    load,
-    multiply_add,
-    spread,
-    store,
-    total,
-    zeros,
-)
+from retain.engines.fused.compiling import inlined, kernel
+from retain.engines.fused.vectors import LANES, load, multiply_add, spread, store, total, zeros
 
 Four = tuple[int, int, int, int]
 
@@ -28,8 +18,7 @@ def add_product(out: ndarray, left: ndarray, right: ndarray) -> None:
     for a in range(0, len(left), 5):  # five sums fill AVX2's registers
         # Past the end the last row repeats, and the same sum is stored again.
         b, c, d, e = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(a + 4, last)
-        sum_a, sum_b, sum_c = load(out, a, 0), load(out, b, 0), load(out, c, 0)
-        sum_d, sum_e = load(out, d, 0), load(out, e, 0)
+        sum_a = sum_b = sum_c = sum_d = sum_e = zeros()
         for k in range(left.shape[1]):
             vector = load(right, k, 0)
             sum_a = multiply_add(spread(left, a, k), vector, sum_a)
@@ -37,6 +26,9 @@ def add_product(out: ndarray, left: ndarray, right: ndarray) -> None:
             sum_c = multiply_add(spread(left, c, k), vector, sum_c)
             sum_d = multiply_add(spread(left, d, k), vector, sum_d)
             sum_e = multiply_add(spread(left, e, k), vector, sum_e)
+        sum_a, sum_b = sum_a + load(out, a, 0), sum_b + load(out, b, 0)
+        sum_c, sum_d = sum_c + load(out, c, 0), sum_d + load(out, d, 0)
+        sum_e = sum_e + load(out, e, 0)
         store(out, a, 0, sum_a)
         store(out, b, 0, sum_b)
         store(out, c, 0, sum_c)
@@ -82,33 +74,6 @@ def dot_four_rows(out: ndarray, vectors: ndarray, row: int, matrix: ndarray, fou
 
 
 @inlined
-def dot_and_update_four_rows(
-    out: ndarray, vectors: ndarray, matrix: ndarray, four: Four, factors: ndarray, moves: ndarray
-) -> None:
-    """`dot_four_rows` and then `update_four_rows` for row 0, in one pass over the matrix."""
-    a, b, c, d = four
-    sum_a = sum_b = sum_c = sum_d = zeros()
-    times_a, times_b = spread(factors, 0, a), spread(factors, 0, b)
-    times_c, times_d = spread(factors, 0, c), spread(factors, 0, d)
-    for column in range(0, matrix.shape[1], LANES):
-        vector, move = load(vectors, 0, column), load(moves, 0, column)
-        sum_a = multiply_add(vector, _add_to(matrix, a, column, times_a, move), sum_a)
-        sum_b = multiply_add(vector, _add_to(matrix, b, column, times_b, move), sum_b)
-        sum_c = multiply_add(vector, _add_to(matrix, c, column, times_c, move), sum_c)
-        sum_d = multiply_add(vector, _add_to(matrix, d, column, times_d, move), sum_d)
-    out[0, a], out[0, b] = total(sum_a), total(sum_b)
-    out[0, c], out[0, d] = total(sum_c), total(sum_d)
-
-
-@inlined
-def _add_to(matrix: ndarray, row: int, column: int, times: Vector, vector: Vector) -> Vector:
-    """Add `times` · `vector` there, and return what was there before."""
-    before = load(matrix, row, column)
-    store(matrix, row, column, multiply_add(times, vector, before))
-    return before
-
-
-@inlined
 def update_four_rows(
     matrix: ndarray, four: Four, factors: ndarray, vectors: ndarray, row: int
 ) -> None:
@@ -118,7 +83,31 @@ def update_four_rows(
     times_c, times_d = spread(factors, row, c), spread(factors, row, d)
     for column in range(0, matrix.shape[1], LANES):
         vector = load(vectors, row, column)
-        _add_to(matrix, a, column, times_a, vector)
-        _add_to(matrix, b, column, times_b, vector)
-        _add_to(matrix, c, column, times_c, vector)
-        _add_to(matrix, d, column, times_d, vector)
+        store(matrix, a, column, multiply_add(times_a, vector, load(matrix, a, column)))
+        store(matrix, b, column, multiply_add(times_b, vector, load(matrix, b, column)))
+        store(matrix, c, column, multiply_add(times_c, vector, load(matrix, c, column)))
+        store(matrix, d, column, multiply_add(times_d, vector, load(matrix, d, column)))
+
+
+@inlined
+def dot_and_update(
+    out: ndarray, vectors: ndarray, matrix: ndarray, i: int, factors: ndarray, moves: ndarray
+) -> None:
+    """For one row or two, in one pass over matrix[i]:
+
+    out[row, i] = vectors[row] · matrix[i], and then matrix[i] += factors[row, i] · moves[row].
+    """
+    last = len(out) - 1
+    first_sum = second_sum = zeros()
+    first_factor, second_factor = spread(factors, 0, i), spread(factors, last, i)
+    for column in range(0, matrix.shape[1], LANES):
+        before = load(matrix, i, column)
+        first_sum = multiply_add(load(vectors, 0, column), before, first_sum)
+        after = multiply_add(first_factor, load(moves, 0, column), before)
+        if last:
+            second_sum = multiply_add(load(vectors, 1, column), before, second_sum)
+            after = multiply_add(second_factor, load(moves, 1, column), after)
+        store(matrix, i, column, after)
+    out[0, i] = total(first_sum)
+    if last:
+        out[1, i] = total(second_sum)

@@ -14,10 +14,11 @@ from torch.nn import functional
 
 from retain.engines.base import Job, Watch
 from retain.engines.fused.activations import activate
+from retain.engines.fused.compiling import kernel
 from retain.engines.fused.layout import Network, aligned_zeros, padded
-from retain.engines.fused.moves import Factors, Moving, add_to_matrix
+from retain.engines.fused.moves import Adder, Factors, Moving, add_to_matrix
 from retain.engines.fused.products import add_product, add_to_panels
-from retain.engines.fused.vectors import LANES, kernel, load, spread, store, zeros
+from retain.engines.fused.vectors import LANES, load, spread, store, zeros
 
 
 class Replay:
@@ -32,7 +33,7 @@ class Replay:
         units, features = weights[0].shape
         rows_a_stop = watch.stops[-1] * step_rows / len(watch.stops)
         self.is_dense = rows_a_stop * (units + features) < units * features
-        adders = [add_to_matrix] * len(weights)
+        adders: list[Adder] = [add_to_matrix] * len(weights)
         if self.is_dense:
             adders[0] = _add_to_sums
             for tensors in filter(None, (weights, averages)):

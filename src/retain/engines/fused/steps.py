@@ -5,25 +5,24 @@ sums for a row x are x·W from the block's start, plus Σ (x·xₛ)·δₛ over 
 That turns most of the arithmetic into two matrix products a block, and is exact.
 """
 
-import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy import ndarray
 
 from retain.engines.fused.activations import RELU, activate, times_slope
+from retain.engines.fused.compiling import inlined, kernel, view
 from retain.engines.fused.layout import Losses, Network, Trace
+from retain.engines.fused.losses import cross_entropy, squared_error
 from retain.engines.fused.products import (
     Four,
     add_four_rows,
     add_product,
     add_to_panels,
-    dot_and_update_four_rows,
+    dot_and_update,
     dot_four_rows,
     update_four_rows,
 )
-from retain.engines.fused.vectors import LANES, inlined, kernel, load, store, view, zeros
-from retain.terms import EXCLUDED_LOGIT
+from retain.engines.fused.vectors import LANES, load, store, zeros
 
 
 class Scratch(NamedTuple):
@@ -175,42 +174,10 @@ def _errors(
             weight = losses.weights[at] / batch_size
             given = outputs[row], losses.targets[at], losses.classes[at], errors[row]
             if losses.is_squared[term]:
-                loss += weight * _squared_error(*given, -rate * weight)
+                loss += weight * squared_error(*given, -rate * weight)
             else:
-                loss += weight * _cross_entropy(*given, -rate * weight)
+                loss += weight * cross_entropy(*given, -rate * weight)
     return loss
-
-
-@inlined
-def _squared_error(
-    outputs: ndarray, targets: ndarray, classes: ndarray, errors: ndarray, scale: float
-) -> float:
-    loss = np.float32(0)
-    for unit in range(len(targets)):
-        error = (outputs[unit] - targets[unit]) * classes[unit]
-        loss += error * error
-        errors[unit] += scale * error
-    return float(loss) / 2
-
-
-@inlined
-def _cross_entropy(
-    outputs: ndarray, targets: ndarray, classes: ndarray, errors: ndarray, scale: float
-) -> float:
-    excluded = np.float32(EXCLUDED_LOGIT)
-    top, exponentials, mass, loss = np.float32(-np.inf), 0.0, 0.0, 0.0
-    for unit in range(len(targets)):
-        top = max(top, outputs[unit] if classes[unit] else excluded)
-    for unit in range(len(targets)):
-        logit = (outputs[unit] if classes[unit] else excluded) - top
-        exponentials += math.exp(logit)
-        mass += targets[unit]
-        loss -= targets[unit] * logit
-    for unit in range(len(targets)):
-        if classes[unit]:
-            probability = math.exp(outputs[unit] - top) / exponentials
-            errors[unit] += scale * (probability * mass - targets[unit])
-    return loss + mass * math.log(exponentials)
 
 
 @inlined
@@ -230,11 +197,14 @@ def _backward(network: Network, scratch: Scratch, values: ndarray, all_deltas: n
             below, weights = _columns(network, values, layer - 1), _weights(network, layer)
             errors_below = _columns(network, scratch.errors, layer - 1)
             passed_back = errors if network.raw_errors else deltas
-            # In the opposite order to the forward pass, whose last rows are still in the cache.
-            for place in range((scratch.live_counts[layer - 1] - 1) // 4 * 4, -1, -4):
-                four = _four(scratch.live[layer - 1], place)
-                for row in range(1, len(own)):
-                    dot_four_rows(errors_below, passed_back, row, weights, four)
-                dot_and_update_four_rows(errors_below, passed_back, weights, four, below, deltas)
-                for row in range(1, len(own)):
-                    update_four_rows(weights, four, below, deltas, row)
+            live, count = scratch.live[layer - 1], scratch.live_counts[layer - 1]
+            if len(own) <= 2:
+                for place in range(count):
+                    dot_and_update(errors_below, passed_back, weights, live[place], below, deltas)
+            else:
+                for place in range(0, count, 4):
+                    four = _four(live, place)
+                    for row in range(len(own)):
+                        dot_four_rows(errors_below, passed_back, row, weights, four)
+                    for row in range(len(own)):
+                        update_four_rows(weights, four, below, deltas, row)

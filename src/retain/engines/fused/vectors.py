@@ -6,35 +6,20 @@ Nothing here checks bounds: callers pad their arrays to whole vectors.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from retain.engines.fused.compiling import inlined
 
 LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 Vector = Any
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile a function that allocates nothing, so that its arrays need no reference counts."""
-    return cast(_Function, njit(cache=True, error_model="numpy", _nrt=False)(function))
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile a function that becomes part of each kernel that calls it."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, njit(error_model="numpy", _nrt=False, **options)(function))
-
-
-def view(function: _Function) -> _Function:
-    """For a function that returns part of an array, which an `inlined` one may not."""
-    return cast(_Function, njit(inline="always")(function))
 
 
 class _VectorType(types.Type):

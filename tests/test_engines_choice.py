@@ -1,0 +1,120 @@
+"""`auto` takes the fused engine only where it is right, and `fused` says why it cannot run."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parametrizations, prune
+from torch.optim import SGD, Adam
+
+from retain.engines.base import Job
+from retain.engines.choice import choose_engine
+from retain.errors import RetainError
+from retain.models.mlp import MLP
+from retain.terms import Term
+
+TERMS = [Term(torch.zeros(2, 4), torch.zeros(2, 4))]
+
+
+class Subclass(MLP):
+    pass
+
+
+def job_for(model=None, **options):
+    model = model or MLP([4], 4, [4])
+    return Job(model, SGD(model.parameters(), **options))
+
+
+def changed(change):
+    model = MLP([4], 4, [4])
+    change(model)
+    return job_for(model)
+
+
+def with_optimizer(make):
+    job = job_for()
+    return replace(job, optimizer=make(list(job.model.parameters())))
+
+
+def with_step_hook():
+    job = job_for()
+    job.optimizer.register_step_post_hook(print)
+    return job
+
+
+@pytest.mark.parametrize(
+    ("job", "reason"),
+    [
+        (job_for(Subclass([4], 4)), "own MLP"),
+        (job_for(nn.Linear(4, 4)), "own MLP"),
+        (changed(lambda m: parametrizations.weight_norm(m.linears[0])), "own MLP"),
+        (changed(lambda m: prune.identity(m.linears[0], "weight")), "replaced"),
+        (changed(lambda m: setattr(m.linears[1], "weight", m.linears[0].weight)), "tied"),
+        (changed(lambda m: m.linears[1].register_forward_hook(print)), "hooks"),
+        (changed(lambda m: m.linears[1].weight.register_hook(print)), "hooks"),
+        (changed(lambda m: m.linears[0].bias.requires_grad_(False)), "frozen"),
+        (changed(lambda m: m.double()), "float32"),
+        (changed(lambda m: m.to("meta")), "CPU"),
+        (job_for(momentum=0.9), "momentum"),
+        (job_for(weight_decay=0.1), "weight_decay"),
+        (job_for(maximize=True), "maximize"),
+        (with_optimizer(Adam), "Adam"),
+        (with_optimizer(lambda p: SGD(p[:2])), "not the model's"),
+        (with_optimizer(lambda p: SGD([{"params": p[:2]}, {"params": p[2:]}])), "groups"),
+        (with_step_hook(), "optimiser has hooks"),
+        (replace(job_for(), penalty=print), "parameters at every step"),
+        (replace(job_for(), after_step=print), "parameters at every step"),
+        (replace(job_for(), distributed_backward=print), "processes"),
+        (replace(job_for(), precision="bf16"), "precision"),
+    ],
+)
+def test_what_fused_cannot_run_goes_to_autograd_or_is_refused(job, reason):
+    assert choose_engine("auto", job, TERMS, 1).name == "autograd"
+    with pytest.raises(RetainError, match=reason):
+        choose_engine("fused", job, TERMS, 1)
+
+
+def test_a_loss_function_of_ones_own_needs_autograd():
+    with pytest.raises(RetainError, match="loss function"):
+        choose_engine("fused", job_for(), [replace(TERMS[0], loss=torch.sub)], 1)
+
+
+@pytest.mark.parametrize(
+    ("choice", "batch_size", "name"),
+    [
+        ("auto", 1, "fused"),
+        ("auto", 32, "fused"),
+        ("auto", 512, "autograd"),
+        ("fused", 512, "fused"),
+        ("autograd", 1, "autograd"),
+    ],
+)
+def test_auto_takes_fused_for_small_steps_and_loads_it_untimed(choice, batch_size, name):
+    start_ups = []
+
+    @contextmanager
+    def starting_up():
+        start_ups.append(name)
+        yield
+
+    job = job_for(MLP([784], 10, [256, 128, 100]))
+    assert choose_engine(choice, job, TERMS, batch_size, starting_up).name == name
+    assert bool(start_ups) == (name == "fused")
+
+
+def test_numba_is_not_imported_for_autograd():
+    script = """
+import sys, torch
+from retain.engines.base import Job
+from retain.engines.choice import choose_engine
+from retain.models.mlp import MLP
+from retain.terms import Term
+model, terms = MLP([2], 2), [Term(torch.ones(1, 2), torch.ones(1, 2))]
+choose_engine("auto", Job(model, torch.optim.Adam(model.parameters())), terms, 1).run(terms, 1)
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
