@@ -1,4 +1,4 @@
-"""Measure whether a sketch gives its rows away: python scripts/privacy.py OUT.json
+"""Measure whether a sketch gives its rows away: python scripts/privacy.py FOLDER
 
 A sketch is built on a random half of a data set's distinct rows. The AUC says how well a row's
 distance to the nearest sample, or to the nearest component mean, tells that half from the other.
@@ -6,17 +6,18 @@ distance to the nearest sample, or to the nearest component mean, tells that hal
 """
 
 import argparse
-import gzip
-import json
-import os
-import statistics
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from pages import DOCS, replace_block, spread, table
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
+from retain.data.images import data_root, images
+from retain.experiment.folder import write_json
+from retain.reporting.runs import read_json
 from retain.sketching import Sketch
 
 BUDGETS = (65536, 524288)
@@ -26,18 +27,16 @@ SAMPLES = 30_000
 PROBES = 2000
 
 
-def read_mnist(root: Path) -> tuple[Tensor, Tensor]:
-    def read(name: str, header: int) -> np.ndarray:
-        packed = (root / "mnist" / f"train-{name}-ubyte.gz").read_bytes()
-        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header)
-
-    images, labels = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
-    distinct = list({image.tobytes(): index for index, image in enumerate(images)}.values())
-    return torch.tensor(images[distinct]) / 255, torch.tensor(labels[distinct]).long()
+def read_mnist() -> tuple[Tensor, Tensor]:
+    rows = images("mnist").train
+    distinct = {image.tobytes(): index for index, image in enumerate(rows.inputs.numpy())}
+    rows = rows[torch.tensor(list(distinct.values()))]
+    return rows.inputs.flatten(1), rows.targets
 
 
-def read_wine(root: Path) -> tuple[Tensor, None]:
-    files = [root / "wine-quality" / f"winequality-{colour}.csv" for colour in ("red", "white")]
+def read_wine() -> tuple[Tensor, None]:
+    folder = data_root() / "wine-quality"
+    files = [folder / f"winequality-{colour}.csv" for colour in ("red", "white")]
     table = np.concatenate([np.loadtxt(file, delimiter=";", skiprows=1) for file in files])
     inputs = torch.tensor(np.unique(table[:, :-1], axis=0)).float()
     return (inputs - inputs.mean(0)) / inputs.std(0), None
@@ -66,27 +65,31 @@ def measure(inputs: Tensor, labels: Tensor | None, budget: int, seed: int) -> di
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path, help="the JSON file to write")
-    output = parser.parse_args().output
-    if "RETAIN_DATA" not in os.environ:
-        parser.error("set RETAIN_DATA to the folder that holds mnist/ and wine-quality/")
-
+def measure_all() -> list[dict[str, Any]]:
     results = []
     for name, read in (("wine", read_wine), ("mnist", read_mnist)):
-        inputs, labels = read(Path(os.environ["RETAIN_DATA"]))
+        inputs, labels = read()
         for budget in BUDGETS:
             runs = [measure(inputs, labels, budget, seed) for seed in SEEDS]
-            result: dict[str, object] = {"data": name, "bytes_per_class": budget, "seeds": SEEDS}
-            for key in runs[0]:
-                values = [run[key] for run in runs]
-                mean, std = statistics.mean(values), statistics.stdev(values)
-                result[key] = {"mean": mean, "std": std, "values": values}
-            print(json.dumps(result), flush=True)
-            results.append(result)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(json.dumps(results, indent=2) + "\n")
+            values = {key: {"values": [run[key] for run in runs]} for key in runs[0]}
+            results.append({"data": name, "bytes_per_class": budget, **values})
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="where the measurements are kept")
+    path = parser.parse_args().folder / "privacy.json"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_json(path, measure_all())
+    rows = [
+        [result["data"], f"{result['bytes_per_class'] // 1024} KB"]
+        + [spread(result[key]["values"], digits=3) for key in ("samples_auc", "components_auc")]
+        for result in read_json(path)
+    ]
+    header = ["Data", "Budget", "AUC by distance to samples", "AUC by distance to components"]
+    replace_block(DOCS / "sketch.md", "privacy", table(header, rows))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from retain.errors import RetainError
+from retain.files import replacing
 from retain.sketching.budget import FEWEST_ROWS
 from retain.sketching.fitting import fit_mixture
 from retain.sketching.mixture import Mixture, apportion
@@ -163,7 +164,8 @@ class Sketch:
 
     def save(self, path: str | Path) -> None:
         try:
-            safetensors.torch.save_file(self.tensors(), path)
+            with replacing(Path(path)) as draft:
+                draft.write_bytes(safetensors.torch.save(self.tensors()))
         except (OSError, SafetensorError) as error:
             raise RetainError(f"Cannot write a sketch to {path}: {error}") from error
 
