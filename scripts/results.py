@@ -48,13 +48,17 @@ METHODS = {
     "ewc": ("importances and old weights", "strategy=ewc"),
     "si": ("importances and old weights", "strategy=si"),
 }
+MNIST_ONLY = ("replay", "derpp", "lwf", "ewc", "si")  # checks against the literature
 CLASS_INCREMENTAL = {
-    (method, data): Setting(f"experiment={experiment} {overrides}", SEEDS)
+    (method, data): Setting(
+        f"experiment={experiment} {overrides}",
+        0 if method in MNIST_ONLY and data != "MNIST" else SEEDS,
+    )
     for data, experiment in DATA.items()
     for method, (_, overrides) in METHODS.items()
 }
 TASK_INCREMENTAL = {
-    method: Setting(f"experiment=split_mnist scenario.kind=task strategy={method}", 5)
+    method: Setting(f"experiment=split_mnist scenario.kind=task strategy={method}", 4)
     for method in ("finetune", "lwf", "ewc", "si")
 }
 # Each baseline's one free setting, tried on validation rows.
@@ -125,7 +129,9 @@ def draw_accuracy_against_bytes(root: Path) -> None:
     for axes, data in zip(all_axes, DATA, strict=True):
         for index, (family, methods) in enumerate(families.items()):
             settings = [CLASS_INCREMENTAL[method, data] for method in methods]
-            points = sorted((kept_bytes(s, root), 100 * fmean(s.finals(root))) for s in settings)
+            points = sorted(
+                (kept_bytes(s, root), 100 * fmean(s.finals(root))) for s in settings if s.seeds
+            )
             style = "o-" if index < 2 else "o"
             axes.plot(*zip(*points, strict=True), style, color=plots.colour(index), label=family)
         axes.set_xscale("symlog", linthresh=1e5, linscale=0.5)
