@@ -1,0 +1,117 @@
+"""Sampling without a sketch."""
+
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from torch import nn
+
+from retain.models.tools import frozen_copy, outputs_of
+from retain.objective import Objective
+from retain.rows import Rows
+from retain.samplers.auto import Auto
+from retain.samplers.inference.gaussian import Gaussian
+from retain.samplers.inference.head import refit_head
+from retain.samplers.inferred import Inferred
+from retain.sketching import Sketch
+from retain.strategies.sampling import Sampling
+from retain.task import Task
+from retain.terms import total_loss
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def digits(low, high):
+    inputs, labels = load_digits(return_X_y=True)
+    rows = Rows(torch.tensor(inputs).float() / 16, torch.tensor(labels))
+    return rows[(rows.targets >= low) & (rows.targets < high)]
+
+
+def network():
+    return nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+
+
+def learn(model, sampler, low, high, splits_classes=False):
+    """Teach the digits from `low` to `high` to a model that knows those below."""
+    task = Task(model, digits(low, high), Objective.classification(10))
+    task.splits_classes = splits_classes
+    if low:
+        task.old_model, task.old_classes = frozen_copy(model), torch.arange(10) < low
+    strategy, optimizer = Sampling(sampler), torch.optim.Adam(model.parameters(), 0.01)
+    strategy.begin_task(task)
+    for _ in range(100):
+        batch = task.rows[torch.randint(len(task.rows), (128,))]
+        optimizer.zero_grad()
+        total_loss(model, (strategy.terms if low else strategy.first_terms)(task, batch)).backward()
+        optimizer.step()
+    strategy.end_task(task)
+
+
+def accuracy(model, low, high):
+    rows = digits(low, high)
+    return (outputs_of(model, rows.inputs).argmax(1) == rows.targets).float().mean()
+
+
+def test_split_classes_are_all_kept_with_no_bytes():
+    model, sampler = network(), Inferred()
+    for low, high in ((0, 4), (4, 7), (7, 10)):
+        learn(model, sampler, low, high, splits_classes=True)
+    assert accuracy(model, 0, 4) > 0.6
+    assert accuracy(model, 0, 10) > 0.7
+    assert sampler.kept_bytes == 0
+
+
+def test_a_foreign_model_keeps_its_classes_through_two_updates():
+    model, sampler = network(), Auto()
+    learn(model, Inferred(), 0, 4)
+    learn(model, sampler, 4, 7)
+    assert Sketch.from_tensors(sampler.kept).classes == [4, 5, 6]
+    learn(model, sampler, 7, 10)
+    assert min(accuracy(model, *group) for group in ((0, 4), (4, 7), (7, 10))) > 0.6
+
+
+def test_a_first_sketch_for_regression_stands_for_the_old_rows_too():
+    model, sampler = nn.Linear(3, 1), Auto()
+    rows = Rows(torch.randn(200, 3), torch.randn(200, 1))
+    task = Task(model, rows, Objective.regression(), frozen_copy(model), old_share=0.75)
+    sampler.begin_task(task)
+    sampler.end_task(task)
+    assert Sketch.from_tensors(sampler.kept).rows == 800
+
+
+def test_a_batch_norm_network_is_inverted_within_the_range_and_left_unchanged():
+    body = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Flatten())
+    model = nn.Sequential(nn.Flatten(), nn.Unflatten(1, (1, 8, 8)), body, nn.Linear(72, 10))
+    learn(model, Inferred(), 0, 5)
+    rows, old, sampler = digits(5, 10), frozen_copy(model), Inferred()
+    rows = Rows(rows.inputs.view(-1, 1, 8, 8), rows.targets)
+    task = Task(model, rows, Objective.classification(10), old, torch.arange(10) < 5)
+    sampler.begin_task(task)
+    drawn = sampler.draw(task, rows)
+    assert drawn.shape == rows.inputs.shape
+    assert drawn.min() >= 0
+    assert drawn.max() <= 1 + 1e-6
+    assert old(drawn)[:, :5].argmax(1).bincount(minlength=5).min() > len(rows) / 10
+    torch.testing.assert_close(old.state_dict(), model.state_dict())
+
+
+def test_distance_is_mahalanobis_with_a_ridge():
+    rows = torch.randn(100, 4) @ torch.randn(4, 4)
+    centred = rows - rows.mean(0)
+    precision = (rows.T.cov(correction=0) + 0.5 * torch.eye(4)).inverse()
+    expected = (centred @ precision * centred).sum(1).sqrt()
+    torch.testing.assert_close(Gaussian.fit(rows).distance(rows, 0.5), expected, atol=1e-3, rtol=0)
+
+
+def test_refitting_the_head_recovers_a_linear_map():
+    model, inputs = nn.Linear(3, 2), torch.randn(100, 3)
+    targets = inputs[:, :2] + 1
+    refit_head(model, inputs, targets)
+    torch.testing.assert_close(model(inputs), targets, atol=0.02, rtol=0)
+
+
+def test_only_inferred_has_a_first_task_of_its_own():
+    assert Sampling(Inferred()).overrides("first_terms")
+    assert not Sampling(Auto()).overrides("first_terms")
