@@ -23,6 +23,7 @@ class Stepper:
             and not (other_groups or self.group["amsgrad"] or optimizer_has_hooks(optimizer))
             and len({(p.device, p.dtype) for p in self.parameters}) == 1
         )
+        self._ones: list[Tensor] = []  # adding a Python number makes a tensor each time
         self._moments: list[list[Tensor]] = []
 
     def __call__(self) -> None:
@@ -37,6 +38,7 @@ class Stepper:
             self.optimizer.step()  # which makes the state
             states = [self.optimizer.state[p] for p in self.parameters]
             self._moments = [[s[key] for s in states] for key in ("exp_avg", "exp_avg_sq", "step")]
+            self._ones = [torch.ones_like(state["step"]) for state in states]
 
     def drop_faded_moments(self) -> None:
         """A dead unit's mean gradient would decay into denormal numbers, which slow a CPU down."""
@@ -45,7 +47,7 @@ class Stepper:
 
     def _adam(self, gradients: list[Tensor]) -> None:
         group, (means, squares, steps) = self.group, self._moments
-        torch._foreach_add_(steps, 1)
+        torch._foreach_add_(steps, self._ones)
         update = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
         update(
             self.parameters,
