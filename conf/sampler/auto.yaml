@@ -1,3 +1,3 @@
 _target_: retain.samplers.auto.Auto
 bytes_per_class: 65536
-doubt: 0.08 # without a sketch: the share of new classes' rows that may be left to old classes
+doubt: 0.14 # without a sketch: the share of new classes' rows that may be left to old classes

@@ -24,7 +24,7 @@ class Auto(SketchSampler):
     """
 
     @checked
-    def __init__(self, bytes_per_class: PositiveInt = 65536, doubt: Share = 0.08) -> None:
+    def __init__(self, bytes_per_class: PositiveInt = 65536, doubt: Share = 0.14) -> None:
         super().__init__(bytes_per_class)
         self.inferred = Inferred(doubt)
         self.inferred_share = 0.0

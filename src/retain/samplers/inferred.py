@@ -31,7 +31,7 @@ class Inferred(Sampler):
     """
 
     @checked
-    def __init__(self, doubt: Share = 0.08, ridge: PositiveFloat = 0.1) -> None:
+    def __init__(self, doubt: Share = 0.14, ridge: PositiveFloat = 0.1) -> None:
         super().__init__()
         self.doubted_share, self.ridge = doubt, ridge
         self.inversions: Tensor | None = None
