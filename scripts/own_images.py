@@ -28,7 +28,7 @@ def cnn() -> nn.Module:
 
 
 NETWORKS = {"MLP": mlp, "CNN with batch norm": cnn}
-WAYS = ("no sketch", "sketch", "finetune")
+WAYS = ("no sketch", "sketch")
 
 
 @cache
@@ -65,7 +65,6 @@ def measure(name: str, seed: int, validation: bool = False) -> dict[str, list[fl
             networks["before"],
             *new,
             sketch=None if way == "no sketch" else old_sketch(validation),
-            strategy="finetune" if way == "finetune" else "sampling",
             seed=seed,
             overrides=["holdout=0"],
         ).model

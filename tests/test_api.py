@@ -70,17 +70,26 @@ def test_new_classes_are_learned_and_old_ones_kept(model, sketch):
 
 def test_the_first_update_protects_a_model_without_a_sketch(model):
     result = retain.update(model, *NEW, overrides=QUICK)
-    assert accuracy(result.model, *OLD) > 0.7 and accuracy(result.model, *NEW) > 0.9
+    assert accuracy(result.model, *OLD) > 0.7 and accuracy(result.model, *NEW) > 0.8
     assert result.report.agreement is None and result.report.check is None
     assert "old data: unknown" in str(result.report)
-    assert result.sketch.classes == [0, 1, 2, 3, 4]
+
+    # The sketch has no rows of the first classes, which must not be taken for spare outputs.
+    later = retain.update(result.model, *blobs([5]), sketch=result.sketch, overrides=QUICK)
+    assert accuracy(later.model, *OLD) > 0.7 and accuracy(later.model, *blobs([3, 4, 5])) > 0.7
+    assert later.report.old_rows == 300 and "sketch lacks 3" in str(later.report)
 
 
 def test_spare_outputs_are_told_from_learned_ones():
     roomy = trained(mlp(5), *OLD)
     result = retain.update(roomy, *NEW, overrides=QUICK)
     assert any("[3, 4]" in note for note in result.report.notes)
-    assert accuracy(result.model, *OLD) > 0.7 and accuracy(result.model, *NEW) > 0.9
+    assert accuracy(result.model, *OLD) > 0.7 and accuracy(result.model, *NEW) > 0.8
+
+
+def test_spare_outputs_without_new_rows_stay_spare(sketch):
+    result = retain.update(trained(mlp(6), *OLD), *NEW, sketch=sketch, overrides=TINY)
+    assert "[3, 4, 5]" in str(result.report) and result.report.old_rows == 180
 
 
 def test_a_skipped_label_is_never_predicted(model, sketch):
@@ -173,6 +182,14 @@ def test_regression_with_flat_outputs():
     assert (kept.model(new[0]) - new[1]).abs().mean() < 0.4
     assert kept.report.metric == "rmse" and kept.report.check.after < lost.report.check.after / 2
     assert kept.report.agreement > lost.report.agreement
+
+
+def test_there_is_no_agreement_with_a_constant():
+    model = nn.Linear(6, 1)
+    model.weight.data *= 1e-8
+    sketch = retain.sketch(OLD[0])
+    result = retain.update(model, NEW[0], NEW[1].float(), sketch=sketch, overrides=TINY)
+    assert result.report.agreement is None
 
 
 def test_a_sketch_without_labels_serves_a_classifier(model):

@@ -37,7 +37,7 @@ def shop(year, towns, seed, rows=200):
         generator.uniform(0, 10, rows) + 500 * (year - 2020),
     )
     days = pd.Timestamp(year, 1, 1) + pd.to_timedelta(generator.integers(365 * 24, size=rows), "h")
-    sales = 1000 + 100 * (town == "Rome") + 200 * (year - 2020) + generator.normal(0, 2, rows)
+    sales = 1000 + 100 * (town != "Oslo") + 200 * (year - 2020) + generator.normal(0, 2, rows)
     price[::10] = np.nan
     return pd.DataFrame({"day": days, "year": year, "town": town, "price": price, "sales": sales})
 
@@ -214,7 +214,7 @@ def test_an_imported_mlp_goes_on_as_a_model_file(answer):
     first = answer(f"update mlp.ckpt old.csv -o i1.retain {flags} {TINY}")
     second = answer(f"update i1.retain new.csv -o i2.retain {TINY}")
     assert (first["old_rows"], first["agreement"]) == (500, None)
-    assert second["old_rows"] == pytest.approx(620, abs=2) and second["agreement"] is not None
+    assert second["old_rows"] == 620 and second["agreement"] is not None
     assert answer("info i2.retain")["labels"] == ["pear", "fig", "apple"]
 
 

@@ -65,9 +65,9 @@ def update(
             from the model, which protects less well.
         check: Old rows to score before and after, as (inputs, targets) or a Dataset.
         old_rows: How many rows the model has learned, which sets the weight of old against new.
-            The default is the sketch's count, or with no sketch as many as there are new rows.
-        old_classes: The classes it has learned, if its head has outputs to spare. The default is
-            the sketch's, or with no sketch a guess from its outputs.
+            The default follows from the sketch, or else is as many as there are new rows.
+        old_classes: The classes it has learned, if its head has outputs to spare. By default
+            an output is spare if the sketch lacks its class and it is never seen to win.
         strategy: A name, or an instance of a `Strategy`.
         overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".
     """

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -43,7 +43,7 @@ class _Document(BaseModel):
     activation: Activation
     output_activation: Activation
     imported: bool
-    history: list[Event]
+    history: list[Event] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,12 @@ class ModelFile:
     @property
     def objective(self) -> Objective:
         return objective_of(self.schema)
+
+    @property
+    def rows(self) -> int:
+        """How many it has learned. An import that was not told counts as many old as new."""
+        report = self.history[-1].report
+        return report.new_rows + (report.new_rows if report.old_rows is None else report.old_rows)
 
     def describe_columns(self) -> str:
         described = self.schema.describe()
@@ -124,9 +130,12 @@ class ModelFile:
             0 <= label < ends[1] for label in sketch.classes
         )
         fits = ends == (schema.width, schema.classes or 1) and sketch.shape == (schema.width,)
-        if weights or not fits or not classes_fit or sketch.rows > _MOST_ROWS:
+        if weights or not fits or not classes_fit:
             raise RetainError("its network, schema and sketch do not fit each other")
-        return cls(network, schema, sketch, document.history, document.imported)
+        file = cls(network, schema, sketch, document.history, document.imported)
+        if not 0 < file.rows < _MOST_ROWS or sketch.rows > _MOST_ROWS:
+            raise RetainError("its count of rows is impossible")
+        return file
 
 
 def objective_of(schema: Schema) -> Objective:

@@ -21,7 +21,7 @@ def run(model: Path, as_json: bool) -> None:
             "inputs": schema.input_names,
             "widths": widths,
             "activations": network.activations,
-            "rows": sketch.rows,
+            "rows": file.rows,
             "sketch_bytes": sketch.nbytes,
             "history": [event.model_dump() for event in file.history],
         }
@@ -29,8 +29,8 @@ def run(model: Path, as_json: bool) -> None:
         return
     activation = f", {network.activations[0]}" if len(widths) > 2 else ""
     print(f"{model}: format {FORMAT}, {size:,} bytes")
-    print(f"network: MLP {'-'.join(map(str, widths))}{activation}")
-    print(f"sketch: {sketch.nbytes:,} bytes for {sketch.rows:,} rows")
+    print(f"network: MLP {'-'.join(map(str, widths))}{activation}, from {file.rows:,} rows")
+    print(f"sketch: {sketch.nbytes:,} bytes")
     print(file.describe_columns())
     for event in file.history:
         print(f"\n{' '.join([event.time, event.data, *event.overrides])}\n{event.report}")

@@ -53,17 +53,17 @@ def _update_model_file(
     add_inputs(network.linears[0], schema.width)
     if schema.classes is not None:
         add_classes(network.linears[-1], schema.classes)
-        classes = torch.isin(torch.arange(schema.classes), torch.tensor(sketch.classes))
+        classes = torch.arange(schema.classes) < len(old.schema.labels)
     recipe = (
-        Recipe.for_foreign_models(len(rows))
+        Recipe.for_foreign_models(rows, network)
         if old.imported
-        else Recipe.for_tables(len(rows), len(rows) + sketch.rows, schema.classes is None)
+        else Recipe.for_tables(len(rows), len(rows) + old.rows, schema.classes is None)
     )
 
     from retain.updating.learning import learn  # late, so that bad input fails fast
     from retain.updating.training import Start
 
-    prior = Prior(sketch.rows, classes)
+    prior = Prior(old.rows, classes)
     start = Start(network, objective_of(schema), prior, sketch, schema.target_scale)
     learned = learn(start, rows, recipe, settings, check=checked)
     history = [*old.history, event_of(learned.report, table, overrides)]

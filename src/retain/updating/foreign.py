@@ -1,20 +1,17 @@
 """A model trained elsewhere, made to look like one of ours for the length of an update."""
 
 import copy
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from retain.errors import RetainError, one_line
-from retain.models.tools import outputs_of
 from retain.objective import Objective
 from retain.rows import Rows
 from retain.updating.growing import add_classes, silence_classes, split_logit
 
 MOST_CLASSES = 1000  # beyond those that the model has; a larger label is likely to be a value
 _PROBE_ROWS = 8
-_EVIDENCE_ROWS = 4096
 
 
 class Adapter(nn.Module):
@@ -61,36 +58,6 @@ class WorkingCopy:
             if is_plain and not single_logit
             else Adapter(self.network, self._dtype, single_logit)
         )
-
-    def learned_classes(self, rows: Rows, stated: Sequence[int] | None) -> Tensor | None:
-        """Bool [classes]: those that the model knows, from `stated` or else from its behaviour.
-
-        A head may have been built with room for later classes. Training has pushed those outputs
-        down everywhere, so they never win and stay improbable even on their own class's rows.
-        """
-        if self.objective.classes is None:
-            return None
-        numbers = torch.arange(self.objective.classes)
-        if stated is not None:
-            if not stated or not all(0 <= label < self.old_outputs for label in stated):
-                raise RetainError(
-                    f"the old classes {list(stated)} do not fit a model with {self.old_outputs}"
-                )
-            return torch.isin(numbers, torch.tensor(stated))
-        learned = numbers < self.old_outputs
-        rows = rows[:: max(1, len(rows) // _EVIDENCE_ROWS)]
-        probabilities = self.objective.values(outputs_of(self.adapted, rows.inputs), learned)
-        winners = probabilities.argmax(1)
-        for label in rows.targets.unique().tolist():
-            on_own_rows = probabilities[rows.targets == label, label].mean()
-            if label not in winners and on_own_rows < 0.1 / self.old_outputs:
-                learned[label] = False
-        return learned if learned.sum() > 1 else numbers < self.old_outputs
-
-    def predicted_classes(self, inputs: Tensor) -> Tensor:
-        """Bool [classes]: those that win for some of these inputs."""
-        winners = outputs_of(self.adapted, inputs)[:, : self.old_outputs].argmax(1)
-        return torch.bincount(winners, minlength=self.objective.outputs) > 0
 
     def silence(self, learned: Tensor | None) -> None:
         if learned is not None and not learned.all() and self._head_gives_logits(len(learned)):

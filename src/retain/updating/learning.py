@@ -21,6 +21,7 @@ from retain.updating.training import Start, choose_strategy, train
 
 MOST_HELD_OUT = 5000
 _AGREEMENT_SAMPLES = 4096
+_FLAT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,10 @@ def learn(
         start.prior.rows if start.prior else 0,
         held_out,
         None if check is None else scores(start.model, check),
-        _agreement(start, old_model, settings.seed),
+        _agreement(start, old_model, rows, settings.seed),
         trained.sketch.nbytes,
         time.perf_counter() - began,
-        trained.notes,
+        [*trained.notes, *_sketch_notes(start)],
     )
     return Learned(trained.sketch, report)
 
@@ -86,7 +87,16 @@ def _set_aside(rows: Rows, settings: Settings) -> Tensor:
     return aside
 
 
-def _agreement(start: Start, old_model: nn.Module, seed: int) -> float | None:
+def _sketch_notes(start: Start) -> list[str]:
+    classes = start.prior.classes if start.prior else None
+    if classes is None or start.sketch is None or not start.sketch.labelled:
+        return []
+    lacking = len(set(classes.nonzero()[:, 0].tolist()) - set(start.sketch.classes))
+    note = f"the sketch lacks {lacking} of the old classes, and agreement does not cover them"
+    return [note] if lacking else []
+
+
+def _agreement(start: Start, old_model: nn.Module, rows: Rows, seed: int) -> float | None:
     """Inferred inputs would not do: they are a guess, and the one that the update trained on."""
     if start.sketch is None:
         return None
@@ -95,4 +105,6 @@ def _agreement(start: Start, old_model: nn.Module, seed: int) -> float | None:
     if start.objective.classes is not None:
         return float((old == new).double().mean())
     variance = float(old.var(0, correction=0).mean())
-    return 1 - float((old - new).square().mean()) / variance if variance > 0 else None
+    if variance <= _FLAT * float(rows.targets.var(0, correction=0).mean()):
+        return None  # R² against a constant means nothing
+    return 1 - float((old - new).square().mean()) / variance

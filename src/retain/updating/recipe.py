@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from torch import nn
+
+from retain.rows import Rows
 from retain.schedule import Plan
 from retain.updating.settings import Settings
 
@@ -28,10 +31,16 @@ class Recipe:
         return cls(steps, batch_size, lr=0.01, weight_decay=decay)
 
     @classmethod
-    def for_foreign_models(cls, new_rows: int) -> "Recipe":
-        """Gentler, since the network's size and the scale of its weights are anyone's guess."""
+    def for_foreign_models(cls, rows: Rows, model: nn.Module) -> "Recipe":
+        """Gentler, since the network's size and the scale of its weights are anyone's guess.
+
+        Samples of large images have a grain, by which convolutions tell them from real ones
+        unless the rate is low. Small images are sketched too well for that.
+        """
+        new_rows, convolves = len(rows), any(weights.ndim > 2 for weights in model.parameters())
+        lr = 0.0003 if convolves and rows.inputs[0].numel() > 256 else 0.001
         batch_size = 64 if new_rows < 10_000 else 128
-        return cls(max(1000, 4 * new_rows // batch_size), batch_size, lr=0.001, weight_decay=0.0)
+        return cls(max(1000, 4 * new_rows // batch_size), batch_size, lr, weight_decay=0.0)
 
     def plan(self, settings: Settings) -> Plan:
         chosen = settings.training
