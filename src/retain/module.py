@@ -197,7 +197,8 @@ class Learner(LightningModule):
             scorecard.record(task, self.strategy, self.seen + stop * chunk.batch_size, outputs)
 
         timed = partial(self.clock.phase, "evaluate")
-        return Watch(scorecard.inputs(chunk.stage + 1), stops, record, timed)
+        winner_only = task.picks_largest_output and not self.strategy.overrides("predict")
+        return Watch(scorecard.inputs(chunk.stage + 1), stops, record, timed, winner_only)
 
     def _watch_unchanged(self, watch: Watch | None) -> None:
         if watch:

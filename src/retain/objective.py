@@ -73,4 +73,4 @@ class Objective:
             return outputs
         if self.is_thresholded:
             return (outputs[:, 0] > (self.low + self.high) / 2).long()
-        return restrict(outputs, mask).argmax(-1)
+        return restrict(outputs, mask).max(-1).indices

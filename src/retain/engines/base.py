@@ -38,6 +38,7 @@ class Watch:
     stops: Sequence[int]  # rising counts of the chunk's steps, each at least 1
     record: Callable[[int, Tensor], None]  # takes a stop and the outputs after that many steps
     timed: Callable[[], AbstractContextManager[None]]  # books the time inside as evaluation
+    winner_only: bool = False  # only which output of a row is the largest need be exact
 
 
 class Engine(Protocol):

@@ -5,20 +5,16 @@ updated where a fresh evaluation would compute them again. They start afresh wit
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
 
-import torch
-from numpy import ndarray
 from torch import Tensor
 from torch.nn import functional
 
 from retain.engines.base import Job, Watch
-from retain.engines.fused.activations import activate
-from retain.engines.fused.compiling import kernel
-from retain.engines.fused.layout import Network, aligned_zeros, padded
+from retain.engines.fused.forward import finish_forward
+from retain.engines.fused.layout import Network, padded
 from retain.engines.fused.moves import Adder, Factors, Moving, add_to_matrix
-from retain.engines.fused.products import add_product, add_to_panels
-from retain.engines.fused.vectors import LANES, load, spread, store, zeros
+from retain.engines.fused.products import add_to_panels
+from retain.engines.fused.vectors import LANES
 
 
 class Replay:
@@ -74,56 +70,10 @@ class Replay:
         network, served = self.network, self.served
         first, *later = served[:: 1 + network.has_bias]
         sums = first if self.is_dense else self._first_sums(first)
-        biases = _joined(served[1::2]) if network.has_bias else aligned_zeros(network.widths.sum())
-        outputs = torch.empty(len(sums) * LANES, int(network.widths[-1]), dtype=torch.float32)
-        _finish_forward(
-            sums.numpy(),
-            _joined(later),
-            biases[None],
-            network.widths,
-            network.activations,
-            aligned_zeros(2, network.widths.max(), LANES),
-            outputs.numpy(),
-        )
+        biases = served[1::2] if network.has_bias else []
+        outputs = finish_forward(network, sums, later, biases, self.watch.winner_only)
         return outputs[: len(self.inputs)]
-
-
-def _joined(tensors: Sequence[Tensor]) -> ndarray:
-    return torch.cat([t.flatten() for t in tensors]).numpy() if tensors else aligned_zeros(0)
 
 
 def _add_to_sums(sums: Tensor, deltas: Tensor, overlaps: Tensor) -> None:
     add_to_panels(sums.numpy(), deltas.contiguous().numpy(), overlaps.numpy())
-
-
-@kernel
-def _finish_forward(
-    first_sums: ndarray,
-    weights: ndarray,
-    biases: ndarray,
-    widths: ndarray,
-    activations: ndarray,
-    tiles: ndarray,
-    outputs: ndarray,
-) -> None:
-    """A vector's worth of test rows goes through all the layers while it is in the L1 cache."""
-    for panel in range(len(first_sums)):
-        sums, weight, bias = first_sums[panel], 0, 0
-        for layer in range(len(widths)):
-            width, values = widths[layer], tiles[layer % 2]
-            if layer:
-                below, sums = sums, values
-                for unit in range(width):
-                    store(sums, unit, 0, zeros())
-                size = width * widths[layer - 1]
-                matrix = weights[weight : weight + size].reshape((width, widths[layer - 1]))
-                add_product(sums, matrix, below)
-                weight += size
-            code = activations[layer]
-            for unit in range(width):
-                value = activate(code, load(sums, unit, 0) + spread(biases, 0, bias + unit))
-                store(values, unit, 0, value)
-            sums, bias = values, bias + width
-        for lane in range(LANES):
-            for unit in range(widths[-1]):
-                outputs[panel * LANES + lane, unit] = sums[unit, lane]
