@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+_HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[+-]")
 
 
 @contextmanager
@@ -29,5 +30,6 @@ def as_cell(text: str) -> str:
     >>> as_cell("=1+1"), as_cell("-1")
     ("'=1+1", '-1')
     """
-    is_risky = text.lstrip()[:1] in ("=", "+", "-", "@") or text[:1] in ("\t", "\r")
-    return f"'{text}" if is_risky and not _NUMBER.fullmatch(text) else text
+    text = "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+    # A spreadsheet that splits at semicolons or tabs starts a new cell after each.
+    return re.sub(r'([;\t\r][ "]*)(?=[=+@-])', r"\1'", text)

@@ -1,17 +1,14 @@
 """Writing predictions."""
 
 import csv
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from retain.errors import RetainError
-from retain.files import replacing
+from retain.files import as_cell, replacing
 
-_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
-_HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[+-]")
 _BATCH_ROWS = 50_000
 
 
@@ -21,7 +18,7 @@ def write_predictions(path: str | Path, columns: Mapping[str, np.ndarray | Seque
     try:
         with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(map(_defused, columns))
+            writer.writerow(map(as_cell, columns))
             for start in range(0, max(map(len, vectors)), _BATCH_ROWS):
                 batch = [_cells(vector[start : start + _BATCH_ROWS]) for vector in vectors]
                 writer.writerows(zip(*batch, strict=True))
@@ -33,11 +30,5 @@ def _cells(vector: np.ndarray) -> list[str]:
     texts = vector.astype(str).tolist()  # a float32 gets no more digits than it has
     if vector.dtype.kind in "iuf":
         return texts
-    safe = {text: _defused(text) for text in set(texts)}
+    safe = {text: as_cell(text) for text in set(texts)}
     return [safe[text] for text in texts]
-
-
-def _defused(text: str) -> str:
-    text = "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
-    # A spreadsheet that splits at semicolons or tabs starts a new cell after each.
-    return re.sub(r'([;\t\r][ "]*)(?=[=+@-])', r"\1'", text)
