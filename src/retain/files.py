@@ -20,6 +20,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # in place of the draft, which means nothing to a user
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -18,7 +18,7 @@ from retain.reporting.runs import FAILURE, Run, find_runs
 from retain.reporting.summary import MEASURES, Group, group_runs
 from retain.reporting.text import comparison_rows, describe_groups
 
-_MOST_LINES = 12  # in one plot
+_MOST_LINES = 20  # in one plot, which has as many colours
 
 
 def write_report(folder: Path) -> str:
@@ -84,6 +84,7 @@ def _comparisons(groups: Sequence[Group]) -> list[dict[str, str]]:
 
 
 def _comparison(title: str, groups: Sequence[Group]) -> dict[str, str]:
+    groups = group_runs([run for group in groups for run in group.runs])  # for shorter labels
     metric, is_stream = groups[0].metric, all(group.runs[0].results["stream"] for group in groups)
     runs = {group.label: group.runs for group in groups}
     curves, axes = plots.new_figure(11, 3.8 + 0.12 * len(groups), columns=1 if is_stream else 2)
