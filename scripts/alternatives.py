@@ -1,0 +1,136 @@
+"""What a user would write without retain. scripts/timings.py runs each in a fresh process.
+
+Each imports only what it needs, as a script of its own would.
+"""
+
+import sys
+
+
+def fit(table: str, output: str) -> None:
+    import joblib
+    import pandas as pd
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    rows = pd.read_csv(table)
+    labels = rows.pop("label")
+    network = MLPClassifier((128, 128), early_stopping=True, random_state=0)
+    joblib.dump(make_pipeline(StandardScaler(), network).fit(rows, labels), output)
+
+
+def update(model: str, table: str) -> None:
+    """Fine-tuning to the same stopping rule, which protects nothing."""
+    import joblib
+    import pandas as pd
+
+    pipeline, rows = joblib.load(model), pd.read_csv(table)
+    labels = rows.pop("label")
+    pipeline[-1].set_params(warm_start=True).fit(pipeline[0].transform(rows), labels)
+    joblib.dump(pipeline, f"{model}.updated")
+
+
+def predict(model: str, table: str) -> None:
+    import joblib
+    import pandas as pd
+
+    predictions = joblib.load(model).predict(pd.read_csv(table).drop(columns="label"))
+    pd.DataFrame({"prediction": predictions}).to_csv("alternative.csv", index=False)
+
+
+def evaluate(model: str, table: str) -> None:
+    import joblib
+    import pandas as pd
+
+    rows = pd.read_csv(table)
+    labels = rows.pop("label")
+    print(joblib.load(model).score(rows, labels))
+
+
+def info(model: str) -> None:
+    import joblib
+
+    print(joblib.load(model))
+
+
+def export(width: str) -> None:
+    import torch
+
+    torch.onnx.export(_network(int(width)).eval(), (torch.zeros(2, 50),), "alternative.onnx")
+
+
+def train(steps: str, batch_size: str, optimizer_name: str) -> None:
+    """A plain loop over the digits."""
+    import torch
+    from sklearn.datasets import load_digits
+    from torch import nn
+
+    inputs, labels = (torch.tensor(array) for array in load_digits(return_X_y=True))
+    inputs = inputs.float() / 16
+    torch.set_num_threads(1)
+    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
+    optimizer = getattr(torch.optim, optimizer_name)(model.parameters(), lr=0.001)
+    for index in torch.randint(len(labels), (int(steps), int(batch_size))):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(inputs[index]), labels[index]).backward()
+        optimizer.step()
+
+
+def finetune(arrays: str, steps: str, batch_size: str) -> None:
+    """A plain loop with as many steps as `retain.update` takes, which protects nothing."""
+    import numpy as np
+    import torch
+
+    inputs, labels = (torch.tensor(array) for array in np.load(arrays).values())
+    model = _network(128)
+    optimizer = torch.optim.Adam(model.parameters())
+    for index in torch.randint(len(labels), (int(steps), int(batch_size))):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(inputs[index]), labels[index]).backward()
+        optimizer.step()
+
+
+def mixture(arrays: str) -> None:
+    import numpy as np
+    from sklearn.mixture import GaussianMixture
+
+    inputs, labels = np.load(arrays).values()
+    for label in np.unique(labels):
+        GaussianMixture(8, random_state=0).fit(inputs[labels == label])
+
+
+def report(folder: str) -> None:
+    """The same curves, box plot and heat maps, with pandas and pyplot."""
+    import json
+    from pathlib import Path
+
+    import matplotlib.pyplot as plt
+    import pandas as pd
+
+    runs = pd.DataFrame(
+        json.loads(path.read_text())
+        | {"strategy": json.loads(path.with_name("settings.json").read_text())["names"]["strategy"]}
+        | {"curve": json.loads(path.with_name("curve.json").read_text())}
+        for path in Path(folder).rglob("results.json")
+    )
+    runs.groupby("strategy")["final"].agg(["mean", "sem"]).to_csv("alternative.csv")
+    runs.boxplot("final", by="strategy").figure.savefig("boxes.png")
+    figure, (mean_axes, first_axes) = plt.subplots(1, 2)
+    for name, group in runs.groupby("strategy"):
+        for curve in group["curve"]:
+            seen = [point[0] for point in curve]
+            mean_axes.plot(seen, [sum(scores) / len(scores) for _, scores in curve])
+            first_axes.plot(seen, [scores[0] for _, scores in curve])
+        plt.matshow(group["matrix"].iloc[0]).figure.savefig(f"{name}.png")
+    figure.savefig("curves.png")
+
+
+def _network(width: int):
+    from torch import nn
+
+    hidden = [nn.Linear(50, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()]
+    return nn.Sequential(*hidden, nn.Linear(width, 5))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
