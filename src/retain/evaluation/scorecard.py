@@ -88,8 +88,9 @@ class Scorecard:
         inputs = self._rows.inputs
         served = strategy.predict(task, inputs, outputs_of(task.model, inputs))
         self.matrix.append(self._scores(task, served, len(self._set_of_task)))
-        if not self.curve or self.curve[-1][0] < seen:
-            self.curve.append((seen, self.matrix[-1][: task.index + 1]))
+        if self.curve and self.curve[-1][0] == seen:
+            self.curve.pop()  # `end_task` may have changed what is served
+        self.curve.append((seen, self.matrix[-1][: task.index + 1]))
 
     def state_dict(self) -> dict[str, Any]:
         return {"untrained": self.untrained, "matrix": self.matrix, "curve": self.curve}
