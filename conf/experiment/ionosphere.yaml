@@ -2,11 +2,8 @@
 # Section 4.2 of the first paper.
 defaults:
   - override /data: ionosphere
+  - override /model: tiny_mlp
 
-model:
-  hidden: [3]
-  activation: tanh
-  output_activation: sigmoid
 objective:
   single_output: true
 scenario:

@@ -2,11 +2,9 @@
 # Section 4.1 of the first paper: least squares on targets of ±1.
 defaults:
   - override /data: gaussians
-  - override /model: linear
+  - override /model: linear_no_bias
   - override /optimizer: sgd
 
-model:
-  bias: false
 objective:
   single_output: true
   low: -1.0

@@ -3,8 +3,7 @@
 defaults:
   - override /data: mnist
   - override /scenario: tasks
+  - override /model: wide_mlp
 
-model:
-  hidden: [400, 400]
 eval:
   every: null

@@ -1,0 +1,5 @@
+# The first paper's wᵀx.
+defaults:
+  - linear
+
+bias: false

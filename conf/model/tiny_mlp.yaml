@@ -1,0 +1,7 @@
+# The first paper's network for Ionosphere.
+defaults:
+  - mlp
+
+hidden: [3]
+activation: tanh
+output_activation: sigmoid

@@ -1,0 +1,5 @@
+# The split protocol's network.
+defaults:
+  - mlp
+
+hidden: [400, 400]
