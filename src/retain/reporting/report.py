@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from retain.errors import RetainError
 from retain.files import as_cell, replacing
 from retain.reporting import plots
-from retain.reporting.runs import FAILURE, Run, find_runs
+from retain.reporting.runs import Run, find_failures, find_runs
 from retain.reporting.summary import MEASURES, Group, group_runs
 from retain.reporting.text import comparison_rows, describe_groups
 
 _MOST_LINES = 20  # in one plot, which has as many colours
+_PROBLEM = ("data.path", "data.target", "scenario.kind", "scenario.by", "scenario.tasks")
 
 
 def write_report(folder: Path) -> str:
@@ -59,26 +60,25 @@ def _page(folder: Path, groups: Sequence[Group]) -> str:
         title=folder.resolve().name,
         header=header,
         rows=rows,
-        failures={
-            path.parent.relative_to(folder): path.read_text("utf-8").partition("\n")[0]
-            for path in sorted(folder.rglob(FAILURE))
-        },
+        failures={job.relative_to(folder): why for job, why in find_failures(folder).items()},
         comparisons=_comparisons(groups),
         groups=[_details(folder, group) for group in groups],
     )
 
 
 def _comparisons(groups: Sequence[Group]) -> list[dict[str, str]]:
-    """Only scores of one kind, on one data set, share a plot."""
-    by_problem: dict[tuple[str, ...], list[Group]] = {}
+    """Only scores of one kind, on the same tasks, share a plot."""
+    varied = [key for key in _PROBLEM if len({g.settings.get(key) for g in groups}) > 1]
+    by_title: dict[str, list[Group]] = {}
     for group in groups:
-        keys = ("names.data", "names.scenario", "eval.split")
-        by_problem.setdefault((*(group.settings[key] for key in keys), group.metric), []).append(
-            group
-        )
+        settings = group.settings
+        problem = [settings["names.data"], settings["names.scenario"]]
+        problem += [f"{key}={settings[key]}" for key in varied if settings.get(key) is not None]
+        title = f"{', '.join(problem)}: {settings['eval.split']} {group.metric}"
+        by_title.setdefault(title, []).append(group)
     return [
-        _comparison(f"{data}, {scenario}: {split} {metric}", members[start : start + _MOST_LINES])
-        for (data, scenario, split, metric), members in by_problem.items()
+        _comparison(title, members[start : start + _MOST_LINES])
+        for title, members in by_title.items()
         for start in range(0, len(members), _MOST_LINES)
     ]
 

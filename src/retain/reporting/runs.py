@@ -39,6 +39,12 @@ def find_runs(folder: Path) -> list[Run]:
     ]
 
 
+def find_failures(folder: Path) -> dict[Path, str]:
+    """The folder of every job that failed, with the reason."""
+    paths = sorted(folder.rglob(FAILURE))
+    return {path.parent: path.read_text("utf-8").partition("\n")[0] for path in paths}
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -68,18 +68,19 @@ def _without_seed(run: Run) -> dict[str, Any]:
 
 
 def _label(settings: dict[str, Any], others: Sequence[dict[str, Any]]) -> str:
-    """The options that differ between groups, then each value that those do not explain."""
-    names = [key for key in settings if key.startswith("names.")]
-    alike = [other for other in others if all(other.get(key) == settings[key] for key in names)]
-    keys = [key for key in names if any(o.get(key, settings[key]) != settings[key] for o in others)]
-    if "names.experiment" in keys:  # an experiment sets these itself
-        peers = [o for o in others if o.get("names.experiment") == settings["names.experiment"]]
-        keys = [
-            key
-            for key in keys
-            if key == "names.experiment" or any(o.get(key) != settings[key] for o in peers)
-        ]
-    keys += [key for key in settings if any(o.get(key) != settings[key] for o in alike)]
-    parts = [f"{key.removeprefix('names.')}={settings[key]}" for key in keys]
-    parts = [part for part in parts if not part.startswith("strategy=")]
+    """Each setting in which another group differs, unless the options chosen explain that."""
+
+    def sets_apart(key: str, other: dict[str, Any]) -> bool:
+        causes = {"names.experiment", f"names.{key.partition('.')[0]}"} - {key}
+        if any(other.get(cause) != settings.get(cause) for cause in causes):
+            return False
+        # A sampler's name is absent because of the strategy; any other key because it was not set.
+        return other.get(key, settings[key] if key.startswith("names.") else None) != settings[key]
+
+    keys = [key for key in settings if any(sets_apart(key, other) for other in others)]
+    parts = [
+        f"{key.removeprefix('names.')}={settings[key]}"
+        for key in sorted(keys, key=lambda key: not key.startswith("names."))
+        if key != "names.strategy"
+    ]
     return " ".join([settings["names.strategy"], *parts])
