@@ -11,6 +11,7 @@ from retain.data.bundled import diabetes, digits
 from retain.errors import RetainError
 from retain.experiment.settings import Settings
 from retain.models.mlp import MLP
+from retain.models.tools import reset_weights
 
 QUICK = "scenario.steps=20"
 
@@ -32,6 +33,9 @@ def test_strategy_and_sampler_apply_on_top_of_every_experiment(path):
     overrides = [f"experiment={path.stem}", "strategy=sampling", "sampler=uniform"]
     settings = Settings.parse(compose(overrides))
     assert settings.strategy["sampler"]["_target_"].endswith("Uniform")
+    for model in ("linear", "mlp", "cnn"):
+        alone = compose([f"model={model}"])["model"]
+        assert compose([*overrides, f"model={model}"])["model"] == alone
 
 
 @pytest.mark.parametrize(
@@ -144,6 +148,9 @@ def test_tensorboard_finds_curves_pictures_and_hparams(train, tmp_path):
         ("seed=1,2", "--multirun"),
         ("seed=[", "cannot read seed=["),
         ("scenario.tasks=11", "more than the data's 10 classes"),
+        ("scenario.tasks=6 scenario.kind=task", "needs two classes in each task"),
+        ("objective.loss=squared_error objective.low=1", "must be below objective.high"),
+        ("sampler=inferred strategy.share=0.3", "strategy.share has no effect"),
         ("strategy=custom", "strategy._target_"),
         ("model=custom model._target_=nowhere.Net", "No module named 'nowhere'"),
         ("model=custom model._target_=torch.nn.Flatten", "the data needs [10]"),
@@ -184,3 +191,40 @@ def test_a_finished_folder_is_left_alone_and_other_settings_are_refused(train, t
         train(f"{QUICK} strategy=finetune")
     assert contents() == files
     assert json.loads(files[tmp_path / "run" / "results.json"]) == first
+
+
+def test_a_finished_run_is_not_served_for_a_table_that_has_changed(train, tmp_path):
+    rows = "".join(f"{number},{'ab'[number % 2]}\n" for number in range(60))
+    (tmp_path / "rows.csv").write_text(f"x,y\n{rows}")
+    overrides = "data=table data.path=rows.csv data.target=y strategy=finetune scenario.steps=1"
+    assert train(overrides) == train(f"{overrides} hardware.threads=1")
+    (tmp_path / "rows.csv").write_text(f"x,y\n{rows}7,a\n")
+    with pytest.raises(RetainError, match=r"rows\.csv has changed"):
+        train(overrides)
+
+
+def test_the_curve_ends_on_what_is_served_after_the_task(train, tmp_path):
+    results = train("sampler=inferred scenario.steps=20 eval.every=64")  # it refits the head
+    curve = json.loads((tmp_path / "run/curve.json").read_text())
+    assert curve[-1] == [results["samples"], results["matrix"][-1]]
+    assert curve[-2][0] < curve[-1][0]
+
+
+def test_a_users_own_events_are_left_in_the_folder(train, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/events.out.tfevents.1.theirs").touch()
+    train("scenario.steps=1 strategy=finetune")
+    assert (tmp_path / "run/events.out.tfevents.1.theirs").exists()
+
+
+def test_fresh_weights_spare_frozen_layers_and_never_skip_a_parameter():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2).requires_grad_(False), torch.nn.Linear(2, 2))
+    before = [layer.weight.clone() for layer in model]
+    reset_weights(model)
+    assert [torch.equal(layer.weight, old) for layer, old in zip(model, before, strict=True)] == [
+        True,
+        False,
+    ]
+    model.scale = torch.nn.Parameter(torch.ones(1))
+    with pytest.raises(RetainError, match=r"Sequential\.reset_parameters"):
+        reset_weights(model)

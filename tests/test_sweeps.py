@@ -14,6 +14,7 @@ from retain.experiment.folder import load_checkpoint
 from retain.experiment.sweep import job_name
 from retain.reporting.report import write_report
 from retain.reporting.runs import find_runs
+from retain.reporting.summary import group_runs
 
 TRAIN = str(Path(__file__).parents[1] / "train.py")
 SWEEP = ("-m", "scenario.steps=5", "hydra.sweep.dir=sweep", "run.progress=false")
@@ -43,13 +44,13 @@ def test_job_names_are_distinct_and_stay_inside_the_sweep():
     names = {job_name(each) for each in overrides}
     assert len(names) == 4
     assert all("/" not in name and len(name) < 200 for name in names)
-    assert job_name(["b=1", "a=2"]) == job_name(["a=2", "run.progress=false", "b=1"])
+    assert job_name(["b=1", "a=2"]) == job_name(["a=2", "run.progress=false", "launcher=x", "b=1"])
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_launchers_give_the_same_results_as_one_process(command_line, launcher):
     command_line(*SWEEP, "seed=0,1")
-    arguments = [*SWEEP, "seed=0,1", f"launcher={launcher}", "hydra.sweep.dir=launched"]
+    arguments = [*SWEEP, "seed=0,0,1", f"launcher={launcher}", "hydra.sweep.dir=launched"]
     subprocess.run([sys.executable, TRAIN, *arguments], check=True, timeout=200)
     assert sorted(finals("launched").values()) == sorted(finals().values())
     assert len(finals()) == 2
@@ -99,6 +100,14 @@ def test_two_ddp_ranks_train_as_one_process_does(train, tmp_path):
     assert together["samples"] == alone["samples"]
 
 
+def test_a_ranks_error_is_one_line():
+    overrides = "hardware=ddp hardware.accelerator=cpu data=diabetes optimizer=sgd optimizer.lr=1e6"
+    command = [sys.executable, TRAIN, *overrides.split(), "run.progress=false"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.stderr.splitlines()[-1].startswith("error: the loss became non-finite")
+    assert "Traceback" not in done.stderr
+
+
 def test_the_report_averages_over_seeds_and_nothing_else(train, tmp_path):
     quick = "scenario.steps=5 strategy=backward_query"
     scores = [train(f"{quick} seed={seed}", f"runs/{seed}")["final"] for seed in range(3)]
@@ -114,6 +123,18 @@ def test_the_report_averages_over_seeds_and_nothing_else(train, tmp_path):
     page = (tmp_path / "runs/report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 6
     assert f"torch&nbsp;{torch.__version__.split('+')[0]}" in page
+
+
+def test_the_report_names_every_difference_and_plots_other_problems_apart(train, tmp_path):
+    train("scenario.steps=1 strategy=finetune optimizer.lr=0.1", "runs/a")
+    train("scenario.steps=1 strategy=constraint", "runs/b")
+    assert [group.label for group in group_runs(find_runs(tmp_path / "runs"))] == [
+        "finetune optimizer.lr=0.1",
+        "constraint optimizer.lr=0.001",
+    ]
+    train("scenario.steps=1 strategy=finetune scenario.kind=task", "runs/c")
+    write_report(tmp_path / "runs")
+    assert "scenario.kind=task: test accuracy" in (tmp_path / "runs/report.html").read_text()
 
 
 def test_a_users_text_stays_text_in_the_report(train, tmp_path):

@@ -244,7 +244,7 @@ def test_written_text_is_no_formula_and_numbers_stay_numbers():
     written = pd.read_csv("p.csv", dtype=str)
     assert written["prediction"].tolist() == ["'=1+1", "'@a", "-1", "'-2+3", "a;'=b", "a,b"]
     assert set(written["'=p"]) == {"-0.1"}
-    with pytest.raises(RetainError, match="cannot write nowhere"):
+    with pytest.raises(OSError, match=r"nowhere/p\.csv"):
         write_predictions("nowhere/p.csv", {"prediction": labels})
 
 

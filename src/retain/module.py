@@ -166,7 +166,7 @@ class Learner(LightningModule):
         if not torch.tensor([loss, *weights]).isfinite().all():
             raise RetainError(
                 f"the loss became non-finite in task {task.index + 1}, by sample {seen}; "
-                "lower optimizer.lr or check the inputs"
+                "lower optimizer.lr or the strategy's strength, gain or alpha, or check the inputs"
             )
         self.losses.append((seen, loss))
 

@@ -28,6 +28,8 @@ class Objective:
             raise RetainError("cross_entropy needs classes; regression trains on squared_error")
         if self.is_thresholded and (self.classes != 2 or self.loss != "squared_error"):
             raise RetainError("a single output can only stand for two classes under squared_error")
+        if self.low >= self.high:
+            raise RetainError(f"objective.low={self.low} must be below objective.high={self.high}")
         if self.loss == "cross_entropy" and (self.low, self.high) != (0.0, 1.0):
             raise RetainError("cross_entropy needs the targets 0 and 1 (objective.low and .high)")
 

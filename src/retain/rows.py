@@ -29,7 +29,7 @@ class Rows:
 
 
 def draw_evenly(available: int, count: int) -> Tensor:
-    """Random row numbers that use every row once before any twice, so a full batch is exact."""
+    """Random row numbers: whole shuffled passes, so a full batch is exact, then a random rest."""
     passes, rest = divmod(count, available)
     whole = torch.rand(passes, available).argsort(dim=1).flatten()
     return torch.cat([whole, torch.randint(available, (rest,))])

@@ -9,8 +9,10 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 from tqdm import tqdm
 
+from retain.errors import RetainError
 from retain.module import Learner
 
 
@@ -31,7 +33,8 @@ def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -
             use_distributed_sampler=False,
             **hardware,
         )
-        trainer.fit(learner)
+        with _errors_of_ranks():
+            trainer.fit(learner)
 
 
 class Progress(Callback):
@@ -60,6 +63,22 @@ class Progress(Callback):
             self.bar.close()
 
     on_exception = on_train_end
+
+
+@contextmanager
+def _errors_of_ranks() -> Iterator[None]:
+    """A spawned rank's error arrives as the text of its traceback, and a stop as an exit code."""
+    try:
+        yield
+    except ProcessRaisedException as error:
+        name, _, message = str(error).strip().splitlines()[-1].partition(": ")
+        if name.endswith(RetainError.__name__):
+            raise RetainError(message) from error
+        raise
+    except ProcessExitedException as error:
+        if error.exit_code > 128:
+            raise SystemExit(error.exit_code) from error
+        raise
 
 
 @contextmanager

@@ -108,6 +108,11 @@ def _by_classes(dataset: Dataset, plan: Plan, tasks: int, kind: Kind, seed: int)
     classes = dataset.classes or 0
     if tasks > classes:
         raise RetainError(f"scenario.tasks={tasks} is more than the data's {classes} classes")
+    if kind != "class" and classes < 2 * tasks:
+        raise RetainError(
+            f"scenario.kind={kind} needs two classes in each task, "
+            f"so at most scenario.tasks={classes // 2}"
+        )
     order = np.random.default_rng(seed).permutation(classes) if seed else np.arange(classes)
     groups = torch.from_numpy(order).tensor_split(tasks)
     heads, places = torch.empty(2, classes, dtype=torch.int64)

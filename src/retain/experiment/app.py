@@ -33,21 +33,23 @@ def _run(config: DictConfig, folder: Path) -> float:
 
     hydra_config = HydraConfig.get()
     values = resolve(config, hydra_config.runtime.choices)
-    if hydra_config.mode == RunMode.MULTIRUN:
+    is_sweep = hydra_config.mode == RunMode.MULTIRUN
+    if is_sweep:
         sweep.adapt(values, hydra_config)
     settings = Settings.parse(values)
-    results = run_settings(settings, folder)
-    print(describe_run(results, settings.names, folder))
+    try:
+        results = run_settings(settings, folder, wait=is_sweep)
+    except (SystemExit, KeyboardInterrupt):
+        key, where = ("sweep", hydra_config.sweep.dir) if is_sweep else ("run", folder)
+        print(f"Stopped. To go on, run it again with hydra.{key}.dir={where}", file=sys.stderr)
+        raise
+    if os.environ.get("LOCAL_RANK", "0") == "0":  # under plain ddp, every rank gets here
+        print(describe_run(results, settings.names, folder))
     return results["final"] if results["metric"] == "accuracy" else -results["final"]
 
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, so they can be shortened
     app = hydra.main(CONF_FOLDER, "config", HYDRA_VERSION)(job)
-    try:
-        with one_line_errors(), plain_errors():
-            app()
-    except SystemExit as stop:
-        if isinstance(stop.code, int) and stop.code > 128:
-            print("Stopped. The same command into the same folder goes on.", file=sys.stderr)
-        raise
+    with one_line_errors(), plain_errors():
+        app()

@@ -15,6 +15,7 @@ from torchvision.utils import make_grid, save_image
 from retain.files import replacing
 from retain.reporting.runs import flatten
 
+_OUR_EVENTS = ".retain"
 _PICTURES_A_ROW = 10
 _MOST_PICTURES = 100
 _LARGEST_TABLE_SIDE = 256
@@ -32,9 +33,9 @@ class Board(Callback):
         if not trainer.is_global_zero:
             return
         # A killed run's events stop short of its checkpoint or pass it, so write them all again.
-        for events in self.folder.glob("events.out.tfevents.*"):
+        for events in self.folder.glob(f"events.out.tfevents.*{_OUR_EVENTS}"):
             events.unlink()
-        self.writer = SummaryWriter(str(self.folder), max_queue=4096)
+        self.writer = SummaryWriter(str(self.folder), max_queue=4096, filename_suffix=_OUR_EVENTS)
         hparams = {
             key.removeprefix("names."): value if isinstance(value, int | float) else str(value)
             for key, value in flatten(self.settings).items()

@@ -101,7 +101,7 @@ class SharedInitialNetwork(Callback):
         """Not where the strategy has a hand in the first task, or that task is being watched."""
         return (
             learner.chunks_done == 0
-            and not learner.strategy.overrides("first_terms", "after_step", "penalty")
+            and not learner.strategy.overrides("first_terms", "after_step", "penalty", "whitening")
             and settings.eval.every_initial is None
             and settings.hardware.devices * settings.hardware.num_nodes == 1
         )

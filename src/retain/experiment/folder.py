@@ -25,9 +25,9 @@ class RunFolder:
         self.results = path / RESULTS
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = False) -> Iterator[None]:
         try:
-            lock = FileLock(self.path / ".lock", blocking=False).acquire()
+            lock = FileLock(self.path / ".lock", blocking=wait).acquire()
         except Timeout as error:
             raise RetainError(f"another run is writing to {self.path}") from error
         with lock:
@@ -41,6 +41,11 @@ class RunFolder:
             return
         before, now = flatten(read_json(self.settings)), flatten(json.loads(json.dumps(settings)))
         changed = [key for key in before | now if before.get(key) != now.get(key)]
+        if changed == ["data.content"]:
+            raise RetainError(
+                f"{now['data.path']} has changed since the run in {self.path}; "
+                "choose another hydra.run.dir"
+            )
         if changed:
             key = min(changed, key=lambda key: not key.startswith("names."))
             raise RetainError(

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from lightning.pytorch import Callback
 from threadpoolctl import threadpool_limits
 
 from retain.errors import RetainError
@@ -43,13 +44,24 @@ def trainer_options(hardware: HardwareSettings, learner: Learner) -> dict[str, A
 @contextmanager
 def threads(hardware: HardwareSettings, learner: Learner) -> Iterator[None]:
     before = torch.get_num_threads()
-    count = hardware.threads or (before if _step_size(learner) >= _WORTH_THREADS else 1)
+    each_rank = max(1, before // hardware.devices)
+    count = hardware.threads or (each_rank if _step_size(learner) >= _WORTH_THREADS else 1)
     torch.set_num_threads(count)
     try:
         with threadpool_limits(count, user_api="blas"):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+class InheritedThreads(Callback):
+    """A spawned rank would start with a thread for every core."""
+
+    def __init__(self) -> None:
+        self.count = torch.get_num_threads()
+
+    def setup(self, *_: Any, **__: Any) -> None:
+        torch.set_num_threads(self.count)
 
 
 def _step_size(learner: Learner) -> int:

@@ -29,6 +29,7 @@ class Results(Callback):
             self.board.write_results(results)
             write_json(self.folder.path / CURVE, learner.scorecard.curve, indent=None)
             write_json(self.folder.results, results)  # last, as it marks the run finished
+        trainer.strategy.barrier()  # under plain ddp, every rank goes on to read them
 
 
 def summarise(learner: Learner, resumed_from: int, device: torch.device) -> dict[str, Any]:

@@ -17,12 +17,15 @@ def run(overrides: Sequence[str], folder: str | Path) -> dict[str, Any]:
     return run_settings(Settings.parse(compose(overrides)), Path(folder))
 
 
-def run_settings(settings: Settings, path: Path) -> dict[str, Any]:
-    """Start the run, go on with it, or only read its results if it has finished."""
+def run_settings(settings: Settings, path: Path, wait: bool = False) -> dict[str, Any]:
+    """Start the run, go on with it, or only read its results if it has finished.
+
+    `wait` waits for another process that has the folder, as a sweep's repeated job must.
+    """
     folder = RunFolder(path)
     # Under plain ddp every rank runs this command, so no one of them can hold the folder.
-    with folder.locked() if settings.hardware.strategy != "ddp" else nullcontext():
-        folder.refuse_other(settings.decisive())
+    with folder.locked(wait) if settings.hardware.strategy != "ddp" else nullcontext():
+        folder.refuse_other(settings.decisive)
         if not folder.results.exists():
             _train(settings, folder)
     return read_json(folder.results)
@@ -52,10 +55,11 @@ def _train(settings: Settings, folder: RunFolder) -> None:
             if checkpoint["data"] != data_digest:
                 raise RetainError(f"the data has changed since {folder.checkpoint} was written")
             learner.restore(checkpoint)
-        write_json(folder.settings, settings.decisive())
+        write_json(folder.settings, settings.decisive)
 
-        board = Board(folder.path, settings.decisive())
+        board = Board(folder.path, settings.decisive)
         callbacks: list[Callback] = [
+            hardware.InheritedThreads(),
             board,
             Checkpoints(folder.checkpoint, settings.run.checkpoint_seconds, data_digest),
             Results(folder, board, resumed_from=learner.seen),

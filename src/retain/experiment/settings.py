@@ -1,5 +1,8 @@
 """The settings of a run that no `_target_` checks."""
 
+import hashlib
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import (
@@ -74,9 +77,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise explain(error) from error
 
+    @cached_property
     def decisive(self) -> dict[str, Any]:
-        """All that determines the result. A sampler counts only in a strategy that has one."""
-        values = self.model_dump(exclude={"run", "sampler"})
+        """All that determines the result, beyond rounding, with the content of a user's table."""
+        values = self.model_dump(exclude={"run": True, "sampler": True, "hardware": {"threads"}})
         if "sampler" not in self.strategy:
             values["names"].pop("sampler", None)
+        if (path := Path(str(self.data.get("path")))).is_file():
+            with path.open("rb") as file:
+                values["data"]["content"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         return values

@@ -14,7 +14,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from retain.errors import RetainError, one_line
-from retain.reporting.runs import FAILURE, find_runs
+from retain.reporting.runs import FAILURE, find_failures, find_runs
 from retain.reporting.summary import group_runs
 from retain.reporting.text import describe_groups
 
@@ -23,7 +23,7 @@ _NAME_LENGTH = 120
 
 def job_name(overrides: Sequence[str]) -> str:
     """A folder name from a job's settings, so that a sweep can be run again, or extended."""
-    decisive = sorted(text for text in overrides if not text.startswith("run."))
+    decisive = sorted(text for text in overrides if not text.startswith(("run.", "launcher=")))
     full = ",".join(decisive) or "defaults"
     name = re.sub(r"[^\w=,.+-]", "_", full)[:_NAME_LENGTH]
     return name if name == full else f"{name}-{hashlib.sha256(full.encode()).hexdigest()[:8]}"
@@ -68,10 +68,10 @@ class Summary(Callback):
         if runs := find_runs(folder):
             print(f"\n{describe_groups(group_runs(runs))}\n\nFor plots: retain report {folder}")
         # An older failure belongs to a job that this sweep no longer has.
-        failures = [p for p in folder.rglob(FAILURE) if p.stat().st_mtime >= self.started - 1]
         lines = [
-            f"error: job {path.parent.name} failed: {path.read_text('utf-8').splitlines()[0]}"
-            for path in sorted(failures)
+            f"error: job {job.name} failed: {reason}"
+            for job, reason in find_failures(folder).items()
+            if (job / FAILURE).stat().st_mtime >= self.started - 1
         ]
         if lines:
             sys.exit("\n".join(lines))  # Hydra would turn an Exception here into a warning

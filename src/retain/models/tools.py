@@ -5,6 +5,8 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from retain.errors import RetainError
+
 _BLOCK_ROWS = 1024
 
 
@@ -26,7 +28,17 @@ def frozen_copy(model: nn.Module) -> nn.Module:
 
 def reset_weights(model: nn.Module) -> None:
     """Draw new initial weights in place, so that optimisers and DDP keep their references."""
-    model.apply(lambda module: getattr(module, "reset_parameters", lambda: None)())
+    model.apply(_reset)
+
+
+def _reset(module: nn.Module) -> None:
+    trains = [parameter.requires_grad for parameter in module.parameters(recurse=False)]
+    if trains and not any(trains):
+        return
+    if reset := getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None)):
+        reset()
+    elif trains:
+        raise RetainError(f"fresh weights need {type(module).__name__}.reset_parameters()")
 
 
 def hold_batch_statistics(model: nn.Module) -> None:

@@ -11,6 +11,11 @@ from retain.terms import Term
 class Sampler(Memory):
     """A source of inputs at which to ask the old network. The rules of `Strategy` apply."""
 
+    @property
+    def uses_share(self) -> bool:
+        """Whether `terms` heeds its `share`, in the task that has begun."""
+        return True
+
     def begin_first_task(self, task: Task) -> None:
         """Called before a task that has no old network."""
 

@@ -38,6 +38,10 @@ class Inferred(Sampler):
         self.nearness: Nearness | None = None
         self.doubt: Doubt | None = None
 
+    @property
+    def uses_share(self) -> bool:
+        return self.nearness is None
+
     def begin_first_task(self, task: Task) -> None:
         self._study_new_rows(task)
 

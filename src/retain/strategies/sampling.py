@@ -4,6 +4,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from retain.checks import Share, checked
+from retain.errors import RetainError
 from retain.rows import Rows, draw_evenly
 from retain.samplers.base import Sampler
 from retain.strategies.base import Strategy
@@ -37,6 +38,8 @@ class Sampling(Strategy):
             self.sampler.begin_task(task)
             if self.points is not None:
                 self.fixed_inputs = self._draw(task, self.points)
+        if self.share is not None and not self.sampler.uses_share:
+            raise RetainError("strategy.share has no effect on sampler=inferred in a class split")
 
     def first_terms(self, task: Task, batch: Rows) -> list[Term]:
         return self.sampler.first_terms(task, batch)
