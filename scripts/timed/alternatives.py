@@ -6,28 +6,17 @@ Each imports only what it needs, as a script of its own would.
 import sys
 
 
-def fit(table: str, output: str) -> None:
+def fit(output: str, *tables: str) -> None:
     import joblib
     import pandas as pd
     from sklearn.neural_network import MLPClassifier
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    rows = pd.read_csv(table)
+    rows = pd.concat(map(pd.read_csv, tables))
     labels = rows.pop("label")
     network = MLPClassifier((128, 128), early_stopping=True, random_state=0)
     joblib.dump(make_pipeline(StandardScaler(), network).fit(rows, labels), output)
-
-
-def update(model: str, table: str) -> None:
-    """Fine-tuning to the same stopping rule, which protects nothing."""
-    import joblib
-    import pandas as pd
-
-    pipeline, rows = joblib.load(model), pd.read_csv(table)
-    labels = rows.pop("label")
-    pipeline[-1].set_params(warm_start=True).fit(pipeline[0].transform(rows), labels)
-    joblib.dump(pipeline, f"{model}.updated")
 
 
 def predict(model: str, table: str) -> None:
@@ -48,15 +37,14 @@ def evaluate(model: str, table: str) -> None:
 
 
 def info(model: str) -> None:
-    import joblib
-
-    print(joblib.load(model))
+    print(load_network(model))
 
 
-def export(width: str) -> None:
+def export(model: str) -> None:
+    """With the older exporter, which is the quicker one."""
     import torch
 
-    torch.onnx.export(_network(int(width)).eval(), (torch.zeros(2, 50),), "alternative.onnx")
+    torch.onnx.export(load_network(model), (torch.zeros(2, 50),), "alternative.onnx", dynamo=False)
 
 
 def train(steps: str, batch_size: str, optimizer_name: str) -> None:
@@ -76,15 +64,15 @@ def train(steps: str, batch_size: str, optimizer_name: str) -> None:
         optimizer.step()
 
 
-def finetune(arrays: str, steps: str, batch_size: str) -> None:
-    """A plain loop with as many steps as `retain.update` takes, which protects nothing."""
+def finetune(arrays: str) -> None:
+    """Four passes, as `retain.update` makes. It has no trial run, and protects nothing."""
     import numpy as np
     import torch
 
     inputs, labels = (torch.tensor(array) for array in np.load(arrays).values())
-    model = _network(128)
+    model = load_network("128.pt")
     optimizer = torch.optim.Adam(model.parameters())
-    for index in torch.randint(len(labels), (int(steps), int(batch_size))):
+    for index in torch.randint(len(labels), (4 * len(labels) // 128, 128)):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(inputs[index]), labels[index]).backward()
         optimizer.step()
@@ -125,11 +113,16 @@ def report(folder: str) -> None:
     figure.savefig("curves.png")
 
 
-def _network(width: int):
+def load_network(path: str):
+    import torch
     from torch import nn
 
+    state = torch.load(path, weights_only=True)
+    width = len(state["0.bias"])
     hidden = [nn.Linear(50, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()]
-    return nn.Sequential(*hidden, nn.Linear(width, 5))
+    network = nn.Sequential(*hidden, nn.Linear(width, 5))
+    network.load_state_dict(state)
+    return network
 
 
 if __name__ == "__main__":
