@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -133,3 +134,12 @@ def test_an_initial_network_is_shared_only_when_nothing_that_makes_it_differs(tr
     changes += ["objective.loss=squared_error", "scenario.tasks=5", "hardware.precision=bf16"]
     for number, change in enumerate(changes):
         assert not train(f"{shared} {change}", str(number))["shared_initial"], change
+
+
+def test_a_checkpoint_of_format_1_goes_on_from_inside_its_task(train, tmp_path):
+    shutil.copytree(Path(__file__).parent / "fixtures/format1_run", tmp_path / "stored")
+    overrides = f"{TASKS} data=ionosphere scenario.tasks=2 sampler.bytes_per_class=2048"
+    resumed, unbroken = train(overrides, "stored"), train(overrides, "unbroken")
+    assert 20 * 512 < resumed["resumed_from"] < resumed["samples"]
+    assert resumed["final"] == pytest.approx(unbroken["final"], abs=0.03)
+    assert resumed["kept_bytes"] > 0
