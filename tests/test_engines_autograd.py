@@ -12,6 +12,7 @@ from torch.optim import SGD, Adam, AdamW
 from retain.engines.autograd import Autograd
 from retain.engines.base import Job
 from retain.engines.cuda_graph import GraphedSteps, can_capture
+from retain.engines.plain import plain_layers
 from retain.models.mlp import MLP
 from retain.terms import Term, total_loss
 
@@ -36,7 +37,21 @@ def hooked():
     return model
 
 
+def stack():
+    relu = nn.ReLU(inplace=True)
+    layers = [nn.Linear(6, 5), relu, nn.Linear(5, 4, bias=False), nn.Linear(4, 4), relu]
+    return nn.Sequential(nn.Flatten(), *layers, nn.Linear(4, 3), nn.Tanh())
+
+
+def tied():
+    layer = nn.Linear(6, 6)
+    return nn.Sequential(layer, nn.Tanh(), layer, nn.Linear(6, 3))
+
+
 MODELS = {
+    "stack": stack,
+    "tied": tied,
+    "two activations": lambda: nn.Sequential(nn.Linear(6, 3), nn.Tanh(), nn.Sigmoid()),
     "mlp": lambda: MLP([6], 3, [5, 5], "tanh"),
     "raw": lambda: MLP([6], 3, [5], "sigmoid", error_rule="raw"),
     "sequential": lambda: nn.Sequential(nn.Linear(6, 5), nn.GELU(), nn.Linear(5, 3)),
@@ -179,3 +194,7 @@ def test_steps_that_hold_a_users_python_or_random_numbers_are_not_captured():
     assert not allowed(nn.Sequential(nn.Linear(6, 3), nn.Dropout()), terms)
     assert not allowed(MODELS["mlp"](), terms, pull_to_zero)
     assert not allowed(MODELS["mlp"](), [replace(terms[0], loss=absolute_error)])
+
+
+def test_the_backward_pass_is_written_out_only_for_plain_layers():
+    assert [name for name in MODELS if plain_layers(MODELS[name]())] == ["stack", "mlp", "raw"]

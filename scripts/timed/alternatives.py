@@ -65,17 +65,39 @@ def train(steps: str, batch_size: str, optimizer_name: str) -> None:
 
 
 def finetune(arrays: str) -> None:
-    """Four passes, as `retain.update` makes. It has no trial run, and protects nothing."""
+    """Four passes, as `retain.update` makes. It protects nothing."""
+    _four_passes(_tensors(arrays), None)
+
+
+def rehearse(arrays: str) -> None:
+    """The default update's work, but with the old rows kept: a scored trial, then the real run."""
+    new, old = _tensors(arrays), _tensors("old.npz")
+    trial = _four_passes([column[5000:] for column in new], old)
+    print((trial(new[0][:5000]).argmax(1) == new[1][:5000]).float().mean())
+    _four_passes(new, old)
+
+
+def _tensors(arrays: str) -> list:
     import numpy as np
     import torch
 
-    inputs, labels = (torch.tensor(array) for array in np.load(arrays).values())
+    return [torch.from_numpy(array) for array in np.load(arrays).values()]
+
+
+def _four_passes(new: list, old: list | None):
+    import torch
+
     model = load_network("128.pt")
     optimizer = torch.optim.Adam(model.parameters())
-    for index in torch.randint(len(labels), (4 * len(labels) // 128, 128)):
+    for index in torch.randint(len(new[0]), (max(1000, 4 * len(new[0]) // 128), 128)):
+        inputs, labels = new[0][index], new[1][index]
+        if old:
+            index = torch.randint(len(old[0]), (128,))
+            inputs, labels = torch.cat([inputs, old[0][index]]), torch.cat([labels, old[1][index]])
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(inputs[index]), labels[index]).backward()
+        torch.nn.functional.cross_entropy(model(inputs), labels).backward()
         optimizer.step()
+    return model
 
 
 def mixture(arrays: str) -> None:

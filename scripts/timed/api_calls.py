@@ -12,9 +12,11 @@ def sketch(arrays: str) -> None:
     retain.sketch(*np.load(arrays).values())
 
 
-def update(arrays: str) -> None:
+def update(arrays: str, *overrides: str) -> None:
     old = retain.Sketch.load("old.sketch")
-    retain.update(load_network("128.pt"), *np.load(arrays).values(), sketch=old)
+    retain.update(
+        load_network("128.pt"), *np.load(arrays).values(), sketch=old, overrides=overrides
+    )
 
 
 if __name__ == "__main__":

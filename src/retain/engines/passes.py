@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from retain.engines.base import Job
-from retain.engines.plain import why_not_plain_mlp
+from retain.engines.plain import plain_layers
 from retain.engines.slopes import Slopes
 from retain.models.mlp import ACTIVATIONS, MLP
 
@@ -26,8 +25,8 @@ _TIMES_SLOPE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def passes_for(job: Job) -> Passes:
-    is_plain = not (job.distributed_backward or why_not_plain_mlp(job.model))
-    return _WrittenOut(job) if is_plain and job.precision == "32" else _Recorded(job)
+    layers = None if job.distributed_backward else plain_layers(job.model)
+    return _WrittenOut(job, layers) if layers and job.precision == "32" else _Recorded(job)
 
 
 class _Recorded:
@@ -63,15 +62,13 @@ class _Recorded:
 
 
 class _WrittenOut:
-    """The MLP without a recorded graph, which costs more than a small step's arithmetic."""
+    """An MLP without a recorded graph, which costs more than a small step's arithmetic."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.model = job, cast(MLP, job.model)
+    def __init__(self, job: Job, layers: Sequence[tuple[nn.Linear, str]]) -> None:
+        self.job, self.model = job, job.model
+        self.is_raw = isinstance(job.model, MLP) and job.model.error_rule == "raw"
         self.gradients = [(p, torch.empty_like(p)) for p in self.model.parameters()]
-        self.layers = [
-            (layer.weight, layer.bias, name)
-            for layer, name in zip(self.model.linears, self.model.activations, strict=True)
-        ]
+        self.layers = [(layer.weight, layer.bias, name) for layer, name in layers]
 
     def __call__(
         self, inputs: Tensor, slopes: Slopes, rows: Sequence[Tensor]
@@ -89,7 +86,7 @@ class _WrittenOut:
             if bias is not None:
                 torch.sum(deltas, 0, out=bias.grad)
             if len(values) > 1:
-                errors = torch.mm(errors if self.model.error_rule == "raw" else deltas, weight)
+                errors = torch.mm(errors if self.is_raw else deltas, weight)
         penalty = None
         if self.job.penalty:
             with torch.enable_grad():

@@ -8,6 +8,7 @@ from torch.optim import optimizer as torch_optimizer
 
 from retain.models.mlp import MLP
 
+_ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Sigmoid: "sigmoid", nn.Tanh: "tanh"}
 _MODULE_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
 
@@ -19,6 +20,29 @@ def why_not_plain_mlp(model: nn.Module) -> str | None:
     expected = [f"layers.{n}.{kind}" for n in range(len(model.linears)) for kind in kinds]
     if [name for name, _ in model.named_parameters()] != expected:
         return "the model's parameters have been tied, added or replaced"
+    return _why_not_plain(model)
+
+
+def plain_layers(model: nn.Module) -> list[tuple[nn.Linear, str]] | None:
+    """Each layer and its activation, of the MLP or of an `nn.Sequential` that amounts to one."""
+    if type(model) is MLP:
+        layers = list(zip(model.linears, model.activations, strict=True))
+        return None if why_not_plain_mlp(model) else layers
+    if type(model) is not nn.Sequential or _why_not_plain(model):
+        return None
+    layers = []
+    for part in model:
+        if type(part) is nn.Linear:
+            layers.append((part, "identity"))
+        elif type(part) in _ACTIVATIONS and layers and layers[-1][1] == "identity":
+            layers[-1] = layers[-1][0], _ACTIVATIONS[type(part)]
+        elif type(part) is not nn.Flatten or layers or (part.start_dim, part.end_dim) != (1, -1):
+            return None
+    used = [id(p) for layer, _ in layers for p in (layer.weight, layer.bias) if p is not None]
+    return layers if layers and used == list(map(id, model.parameters())) else None
+
+
+def _why_not_plain(model: nn.Module) -> str | None:
     if model_has_hooks(model):
         return "the model has hooks"
     if not all(p.requires_grad for p in model.parameters()):

@@ -16,7 +16,14 @@ def outputs_of(model: nn.Module, inputs: Tensor) -> Tensor:
     training = [module for module in model.modules() if module.training]
     model.eval()
     try:
-        return torch.cat([model(block) for block in inputs.split(_BLOCK_ROWS)])
+        first, *others = inputs.split(_BLOCK_ROWS)
+        head = model(first)
+        # A list of small results would pin the heap, and each block would get fresh pages.
+        outputs = head.new_empty(len(inputs), *head.shape[1:])
+        outputs[:_BLOCK_ROWS] = head
+        for number, block in enumerate(others, 1):
+            outputs[number * _BLOCK_ROWS :][:_BLOCK_ROWS] = model(block)
+        return outputs
     finally:
         for module in training:
             module.training = True
