@@ -14,7 +14,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 def checked(function: Function) -> Function:
     """Validate a function's arguments against its annotations at every call."""
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-    return validate_call(function, config=config)
+    return validate_call(config=config)(function)
 
 
 def explain(error: ValidationError, prefix: str = "") -> RetainError:

@@ -121,7 +121,8 @@ class ModelFile:
             raise RetainError(f"its {place} is invalid") from error
         schema = Schema.from_json(metadata.get("schema", ""))
         sketch = Sketch.from_tensors(_group(tensors, "sketch."))
-        weights, layers = _group(tensors, "network.layers."), []
+        weights = _group(tensors, "network.layers.")
+        layers: list[tuple[Tensor, Tensor | None]] = []
         while (weight := weights.pop(f"{len(layers)}.weight", None)) is not None:
             layers.append((weight, weights.pop(f"{len(layers)}.bias", None)))
         network = mlp_from_layers(layers, document.activation, document.output_activation)

@@ -18,7 +18,7 @@ from retain.module import Learner
 
 def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -> None:
     """Run every chunk that is left. `hardware` holds the Trainer's own options."""
-    hardware = {"accelerator": "cpu", "devices": 1} | hardware
+    hardware = {"accelerator": "cpu", "devices": 1, **hardware}
     if hardware["devices"] == 1 and hardware.get("num_nodes", 1) == 1:
         # Otherwise Lightning takes a Slurm job for a rank of a cluster, and requeues on signals.
         hardware["plugins"] = [LightningEnvironment()]
@@ -58,7 +58,7 @@ class Progress(Callback):
             self.bar.set_postfix(loss=learner.losses[-1][1], refresh=False)
         self.bar.update(learner.seen - self.bar.n)
 
-    def on_train_end(self, *_: Any) -> None:
+    def on_train_end(self, *_: Any, **__: Any) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
 

@@ -31,6 +31,7 @@ class Dataset:
             self.train[~aside],
             self.train[aside],
             self.classes,
-            *((None, None) if parts is None else (parts[~aside], parts[aside])),
+            None if parts is None else parts[~aside],
+            None if parts is None else parts[aside],
             self.target_scale,
         )

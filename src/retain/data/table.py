@@ -1,6 +1,7 @@
 """A user's own table as a data set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -51,5 +52,7 @@ def table(
 
     rows = Rows(torch.from_numpy(schema.inputs(source)), torch.from_numpy(schema.targets(source)))
     test, tasks = torch.from_numpy(is_test), torch.from_numpy(parts)
-    own_parts = (None, None) if task_column is None else (tasks[~test], tasks[test])
-    return Dataset(rows[~test], rows[test], schema.classes, *own_parts, schema.target_scale)
+    dataset = Dataset(rows[~test], rows[test], schema.classes, target_scale=schema.target_scale)
+    if task_column is None:
+        return dataset
+    return replace(dataset, train_parts=tasks[~test], test_parts=tasks[test])

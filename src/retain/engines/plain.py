@@ -25,6 +25,7 @@ def why_not_plain_mlp(model: nn.Module) -> str | None:
 
 def plain_layers(model: nn.Module) -> list[tuple[nn.Linear, str]] | None:
     """Each layer and its activation, of the MLP or of an `nn.Sequential` that amounts to one."""
+    layers: list[tuple[nn.Linear, str]]
     if type(model) is MLP:
         layers = list(zip(model.linears, model.activations, strict=True))
         return None if why_not_plain_mlp(model) else layers

@@ -1,7 +1,7 @@
 """TensorBoard: the same tags for every strategy, on one axis of samples seen."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from lightning.pytorch import Callback, Trainer
 from PIL import Image
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard import FileWriter, SummaryWriter
 from torchvision.utils import make_grid, save_image
 
 from retain.files import replacing
@@ -42,7 +42,7 @@ class Board(Callback):
             if not key.endswith("_target_")
         }
         # With no experiment summary, TensorBoard makes its columns from all the runs it shows.
-        self.writer.file_writer.add_summary(hparams_pb(hparams))  # type: ignore[union-attr]
+        cast(FileWriter, self.writer.file_writer).add_summary(hparams_pb(hparams))
         for path in sorted((self.folder / "pictures").glob("[!.]*.png")):
             self._write_picture(path)
         self._write_scalars(learner)

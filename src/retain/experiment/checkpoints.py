@@ -61,7 +61,7 @@ class Checkpoints(Callback):
             trainer.strategy.barrier()
             raise Stopped(128 + (self.signal_number or signal.SIGTERM))
 
-    def on_train_end(self, *_: Any) -> None:
+    def on_train_end(self, *_: Any, **__: Any) -> None:
         while self.handlers:
             signal.signal(*self.handlers.popitem())
 
@@ -114,7 +114,7 @@ class SharedInitialNetwork(Callback):
         else:
             learner.on_first_task_trained = self._save
 
-    def on_train_end(self, *_: Any) -> None:
+    def on_train_end(self, *_: Any, **__: Any) -> None:
         self.lock.release()
 
     on_exception = on_train_end

@@ -82,7 +82,8 @@ def separating_lines(
 ) -> None:
     """The lines wᵀx = 0 in the plane, over clouds of points."""
     for index, points in enumerate(clouds):
-        axes.scatter(*np.asarray(points).T, s=3, alpha=0.25, color=colour(index), linewidths=0)
+        across, up = np.asarray(points).T
+        axes.scatter(across, up, s=3, alpha=0.25, color=colour(index), linewidths=0)
     for index, (label, weight) in enumerate(weights.items()):
         first, second = np.asarray(weight)
         axes.axline((0, 0), (-second, first), label=label, color=colour(index))

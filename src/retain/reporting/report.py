@@ -49,7 +49,8 @@ def _write_summary(path: Path, groups: Sequence[Group]) -> None:
     columns = list(dict.fromkeys(key for row in rows for key in row))
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        for line in [columns, *([row.get(key) for key in columns] for row in rows)]:
+        lines: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
+        for line in lines:
             writer.writerow(as_cell(value) if isinstance(value, str) else value for value in line)
 
 

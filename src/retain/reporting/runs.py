@@ -58,7 +58,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     >>> flatten({"strategy": {"share": 0.5, "sampler": {"bytes_per_class": 1024}}})
     {'strategy.share': 0.5, 'sampler.bytes_per_class': 1024}
     """
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         name = f"{prefix}{key}".replace("strategy.sampler.", "sampler.")
         flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}

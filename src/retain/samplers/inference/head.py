@@ -29,6 +29,6 @@ def refit_head(model: nn.Module, inputs: Tensor, targets: Tensor) -> None:
     gram = features.T @ features
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + torch.finfo().tiny)
     change = torch.linalg.solve(gram, features.T @ (targets - outputs).cpu().double()).to(outputs)
-    head.weight += change[: head.in_features].T
+    head.weight.add_(change[: head.in_features].T)
     if head.bias is not None:
-        head.bias += change[-1]
+        head.bias.add_(change[-1])
