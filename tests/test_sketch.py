@@ -4,7 +4,9 @@ import pytest
 import torch
 from torch.nn.functional import one_hot, pad
 
+from retain import Objective, Rows, Task
 from retain.errors import RetainError
+from retain.samplers.sketch import SketchSampler
 from retain.sketching import Sketch
 from retain.sketching.storage import dequantise, quantise
 
@@ -173,3 +175,19 @@ def test_rounding_errs_by_at_most_half_a_step(bits, steps):
     vectors = torch.randn(5, 7)
     error = dequantise(quantise("v", vectors, bits), "v", 5, 7) - vectors
     assert (error.abs() <= vectors.abs().amax(1, keepdim=True) / steps / 2 + 1e-6).all()
+
+
+@pytest.mark.parametrize(("rows", "keeps_strays"), [(50, False), (400, True)])
+def test_a_small_class_is_sampled_only_where_the_old_network_gives_it(rows, keeps_strays):
+    torch.manual_seed(0)
+    labels = torch.arange(2 * rows) % 2
+    inputs = torch.stack([torch.randn(2 * rows), 10.0 * labels + torch.rand(2 * rows)], 1)
+    old = torch.nn.Linear(2, 2)  # gives class 1 wherever the first column is positive
+    old.load_state_dict({"weight": torch.tensor([[0.0, 0], [1, 0]]), "bias": torch.zeros(2)})
+    task = Task(old, Rows(inputs, labels), Objective.classification(2), old_model=old)
+    sampler = SketchSampler()
+    sampler.end_task(task)
+    sampler.begin_task(task)
+    drawn = sampler.draw(task, task.rows)
+    assert len(drawn) == 2 * rows
+    assert ((drawn[:, 0] > 0) != (drawn[:, 1] > 5)).any() == keeps_strays

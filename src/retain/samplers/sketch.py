@@ -1,11 +1,12 @@
 """X3 from a sketch of the old inputs: the first paper's condition R3 = R1."""
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
 from retain.checks import checked
 from retain.errors import RetainError
-from retain.rows import Rows
+from retain.rows import Rows, draw_evenly
 from retain.samplers.base import Sampler
 from retain.sketching import Sketch
 from retain.task import Task
@@ -23,9 +24,20 @@ class SketchSampler(Sampler):
         if not self.kept:
             raise RetainError("sampler=sketch needs a sketch of the old data; use sampler=inferred")
         self.sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
+        small = self.sketch.small_classes if task.objective.classes else []
+        self.crude_classes = torch.tensor(small, device=self.sketch.device)
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
-        return self.sketch.sample(len(batch))
+        """A class that is a single Gaussian spills over N1's boundary, to where N1 has met no
+        rows and only guesses. Such samples give way to copies of the others."""
+        inputs, labels = self.sketch.sample_labelled(len(batch))
+        if len(self.crude_classes):
+            mask = task.old_mask if task.heads is None else task.mask_for(labels)
+            answers = task.objective.decide(task.old_outputs(inputs), mask)
+            strays = (answers != labels) & torch.isin(labels, self.crude_classes)
+            if len(others := inputs[~strays]):
+                inputs[strays] = others[draw_evenly(len(others), len(inputs) - len(others))]
+        return inputs
 
     def end_task(self, task: Task) -> None:
         inputs = task.rows.inputs

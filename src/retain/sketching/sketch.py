@@ -12,7 +12,7 @@ from torch import Tensor
 
 from retain.errors import RetainError
 from retain.files import replacing
-from retain.sketching.budget import FEWEST_ROWS
+from retain.sketching.budget import AVERAGE_ROWS, FEWEST_ROWS
 from retain.sketching.fitting import fit_mixture
 from retain.sketching.mixture import Mixture, apportion
 from retain.sketching.pooling import Pool
@@ -117,6 +117,11 @@ class Sketch:
     def classes(self) -> list[int]:
         """The labels seen, in rising order; empty in a sketch without labels."""
         return list(self.mixtures) if self.labelled else []
+
+    @property
+    def small_classes(self) -> list[int]:
+        """Those with too few rows for more than one component."""
+        return [label for label in self.classes if self.mixtures[label].rows < 2 * AVERAGE_ROWS]
 
     @property
     def nbytes(self) -> int:
