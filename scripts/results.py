@@ -71,7 +71,7 @@ TUNING = {
         ("ewc", "task", "strength", (1e2, 1e4, 1e6, 1e8)),
         ("si", "task", "strength", (0.1, 1, 10, 100)),
         ("lwf", "task", "alpha", (0.3, 1, 3)),
-        ("derpp", "class", "alpha", (0.01, 0.1, 1)),
+        ("derpp", "class", "alpha", (0.01, 0.1, 1, 10)),
     )
     for value in values
 }

@@ -1,4 +1,4 @@
 _target_: retain.strategies.derpp.DarkReplay
 buffer_per_class: 100
 share: null # the weight of the old data; null is its share of all rows
-alpha: 0.1
+alpha: 1.0

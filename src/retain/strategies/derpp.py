@@ -23,7 +23,7 @@ class DarkReplay(Replay):
         self,
         buffer_per_class: PositiveInt = 100,
         share: Share | None = None,
-        alpha: NonNegativeFloat = 0.1,
+        alpha: NonNegativeFloat = 1.0,
     ) -> None:
         super().__init__(buffer_per_class=buffer_per_class, share=share)
         self.alpha = alpha
