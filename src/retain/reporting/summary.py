@@ -79,7 +79,7 @@ def _label(settings: dict[str, Any], others: Sequence[dict[str, Any]]) -> str:
 
     keys = [key for key in settings if any(sets_apart(key, other) for other in others)]
     parts = [
-        f"{key.removeprefix('names.')}={settings[key]}"
+        f"{key.removeprefix('names.')}={'null' if settings[key] is None else settings[key]}"
         for key in sorted(keys, key=lambda key: not key.startswith("names."))
         if key != "names.strategy"
     ]
