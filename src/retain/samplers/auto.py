@@ -43,6 +43,9 @@ class Auto(SketchSampler):
             # The first task trained on the ordinary loss, so the logits are no distances.
             self.inferred.protect(replace(task, splits_classes=False), unsketched)
 
+    def default_share(self, task: Task) -> float:
+        return self.inferred.default_share(task, self.inferred_share)
+
     def draw(self, task: Task, batch: Rows) -> Tensor:
         if self.inferred_share == 1:
             return self.inferred.draw(task, batch)

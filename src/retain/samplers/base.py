@@ -22,6 +22,10 @@ class Sampler(Memory):
     def begin_task(self, task: Task) -> None:
         """Called before each task that has an old network."""
 
+    def default_share(self, task: Task) -> float:
+        """The weight of the drawn inputs, unless the user has set it."""
+        return task.old_share
+
     def draw(self, task: Task, batch: Rows) -> Tensor:
         """One input for each row of `batch`."""
         raise NotImplementedError

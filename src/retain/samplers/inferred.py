@@ -65,6 +65,16 @@ class Inferred(Sampler):
         if competing and self.doubted_share and not self.nearness:
             self.doubt = Doubt(task, absent, self.doubted_share)
 
+    def default_share(self, task: Task, inferred_part: float = 1.0) -> float:
+        """Inferred inputs overlap a new class's rows, so they must not outweigh the new rows.
+
+        `inferred_part` is the share of the drawn inputs that are inferred.
+        """
+        new, old = task.new_classes, task.old_classes
+        if new is None or old is None or not (new & ~old).any():
+            return task.old_share
+        return min(task.old_share, 1 / (1 + inferred_part))
+
     def draw(self, task: Task, batch: Rows) -> Tensor:
         """Points on the way from an anchor to the surroundings, most of them near the anchor."""
         around = self.surroundings.sample(len(batch))

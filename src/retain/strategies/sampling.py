@@ -45,7 +45,7 @@ class Sampling(Strategy):
         return self.sampler.first_terms(task, batch)
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
-        share = task.old_share if self.share is None else self.share
+        share = self.sampler.default_share(task) if self.share is None else self.share
         if self.fixed_inputs is None:
             inputs = self.sampler.draw(task, batch)
         else:
