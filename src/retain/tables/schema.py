@@ -11,12 +11,13 @@ from retain.errors import RetainError
 from retain.tables import limits, wording
 from retain.tables.columns import Column
 from retain.tables.inputs import Category, Finite, Input, Scale, Scaled, Stored
-from retain.tables.labels import label_key, read_labels
+from retain.tables.labels import label_key
 from retain.tables.table import Table, key_of, listed, quoted
 from retain.tables.target import (
     Task,
     centre_and_scale,
     choose_task,
+    labels_like,
     rows_with_target,
     target_values,
     with_new_labels,
@@ -118,7 +119,7 @@ class Schema(Stored):
             scaled = (values - self.target_centre) / self.target_scale
             table.refuse(self.target, np.abs(scaled) > 1e15, "is too far from the other targets")
             return scaled.astype(np.float32)[:, None]
-        labels = read_labels(table, self.target)
+        labels = labels_like(self.labels, table, self.target)
         table.refuse(self.target, labels.codes < 0, "is no target: fill it or delete the row")
         return labels.numbered({label_key(label): n for n, label in enumerate(self.labels)})
 

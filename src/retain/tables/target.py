@@ -1,6 +1,7 @@
 """Deciding what is to be predicted: classes or a value."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from retain.errors import RetainError
 from retain.tables.columns import varies
 from retain.tables.kinds import is_mostly
-from retain.tables.labels import label_key, natural_order, read_labels
+from retain.tables.labels import Labels, label_key, natural_order, read_labels
 from retain.tables.limits import MAX_CLASSES, require_at_most
 from retain.tables.numerals import read_numbers, require_numbers
 from retain.tables.table import Table, quoted
 
 Task = Literal["classification", "regression"]
 _MOST_LIKELY_CLASSES = 20
+_NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
 
 def target_values(table: Table, name: str) -> np.ndarray:
@@ -71,8 +73,22 @@ def centre_and_scale(table: Table, name: str) -> tuple[float, float]:
     return centre, max(abs(centre), 1.0)
 
 
-def with_new_labels(known: Sequence[str], table: Table, name: str) -> tuple[str, ...]:
+def labels_like(known: Sequence[str], table: Table, name: str) -> Labels:
+    """The target's labels, with a yes and a no respelled as the `known` labels have them."""
     labels = read_labels(table, name)
+    ours, theirs = (_pair_holding(keys) for keys in (list(map(label_key, known)), labels.keys))
+    if ours and theirs and ours != theirs:
+        keys = [ours[theirs.index(key)] for key in labels.keys]
+        return replace(labels, keys=keys, spellings=keys)
+    return labels
+
+
+def _pair_holding(keys: Sequence[str]) -> tuple[str, str] | None:
+    return next((pair for pair in _NO_AND_YES if keys and set(keys) <= set(pair)), None)
+
+
+def with_new_labels(known: Sequence[str], table: Table, name: str) -> tuple[str, ...]:
+    labels = labels_like(known, table, name)
     spellings = dict(zip(labels.keys, labels.spellings, strict=True))
     new = sorted(spellings.keys() - set(map(label_key, known)), key=natural_order)
     require_at_most(table.path, len(known) + len(new), MAX_CLASSES, "classes")
