@@ -288,3 +288,40 @@ def test_bad_input_is_named(model, changes, message):
 
 def test_every_export_resolves():
     assert all(callable(getattr(retain, name)) for name in retain.__all__)
+
+
+def test_many_old_rows_do_not_drown_a_new_class_without_a_sketch(model):
+    scores = [
+        accuracy(retain.update(model, *NEW, old_rows=rows, overrides=QUICK).model, *NEW)
+        for rows in (None, 100_000)
+    ]
+    assert scores[0] == scores[1] > 0.7
+
+
+def test_a_regression_reaches_targets_far_from_its_outputs():
+    torch.manual_seed(0)
+    old, new = torch.rand(2, 300, 6)
+    new[:, 0] += 1
+    targets = [(3 * inputs[:, :1]).exp() for inputs in (old, new)]
+    regressor = trained(mlp(1), old, targets[0], nn.functional.mse_loss)
+
+    def error(*overrides):
+        options = {"sketch": retain.sketch(old), "overrides": ["holdout=0", *overrides]}
+        updated = retain.update(regressor, new, targets[1], **options).model
+        return float((updated(new).detach() - targets[1]).square().mean().sqrt())
+
+    assert error() < 0.7 * error("optimizer.lr=0.001")
+
+
+def test_whole_amounts_do_not_turn_a_regressor_into_a_classifier():
+    with pytest.raises(RetainError, match="classes or amounts"):
+        retain.update(mlp(1), NEW[0], 10 * NEW[1], overrides=TINY)
+
+
+def test_skewed_classes_get_their_mean_accuracy(model, sketch):
+    inputs, labels = blobs([0] * 9 + [4], rows=5)  # the old model lacks class 4
+    report = retain.update(
+        model, *NEW, sketch=sketch, check=(inputs, labels), overrides=QUICK
+    ).report
+    assert report.check.before == 0.9
+    assert "over classes is 50.0% before, 100.0% after" in str(report)

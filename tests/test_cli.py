@@ -294,3 +294,22 @@ for line in ("predict v2.retain all.csv -o p", "evaluate v2.retain all.csv", "in
 assert not {"lightning", "hydra", "sklearn", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("spelling", [(False, True), ("No", "Yes"), ("N", "Y")])
+def test_a_yes_and_a_no_may_be_respelled(answer, spelling):
+    rows = pd.read_csv("old.csv")
+    is_pear = rows["kind"] == "pear"
+    rows.assign(kind=is_pear.astype(int)).to_csv("digits.csv", index=False)
+    rows.assign(kind=np.where(is_pear, *spelling[::-1])).to_csv("words.csv", index=False)
+    retain(f"fit digits.csv --target kind -o a model.hidden=[16] {QUICK}")
+    assert answer("evaluate a words.csv")["score"] == 1
+    retain(f"update a words.csv -o b {TINY}")
+    assert answer("info b")["labels"] == ["0", "1"]
+
+
+def test_new_and_unknown_classes_are_named(answer, capsys):
+    notes = answer("info v2.retain")["history"][-1]["report"]["notes"]
+    assert notes == ["new classes, beside 'fig', 'pear': 'apple'"]
+    retain("evaluate v1.retain all.csv")
+    assert "no class 'apple'" in capsys.readouterr().err

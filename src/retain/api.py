@@ -89,6 +89,7 @@ def update(
             rows,
             settings,
             sketch=sketch,
+            task_is_stated=task is not None,
             check=check,
             old_rows=old_rows,
             old_classes=old_classes,

@@ -1,12 +1,13 @@
 """`retain evaluate`."""
 
 import json
+import sys
 from pathlib import Path
 
-from retain.commands.shared import labelled_rows, print_notes
+from retain.commands.shared import classes_beyond, labelled_rows, print_notes
 from retain.model_file import ModelFile
 from retain.tables import read_table
-from retain.updating.report import format_score, score_of
+from retain.updating.report import SKEW_NOTE, balanced_accuracy, format_score, is_skewed, score_of
 
 
 def run(model: Path, table: Path, as_json: bool) -> None:
@@ -15,6 +16,14 @@ def run(model: Path, table: Path, as_json: bool) -> None:
     rows, metric = labelled_rows(file.schema, data, file.imported), file.objective.metric
     score = score_of(file.network, file.objective, rows, file.schema.target_scale)
     print_notes(file.schema, data)
+    if unknown := classes_beyond(file.schema, data):
+        print(
+            f"note: {table}: the model has no class {unknown}, so those rows count as wrong",
+            file=sys.stderr,
+        )
+    if is_skewed(rows):
+        balanced = balanced_accuracy(file.network, file.objective, rows)
+        print(f"note: {SKEW_NOTE} {balanced:.1%}", file=sys.stderr)
     if as_json:
         print(json.dumps({"metric": metric, "score": score, "rows": len(rows)}))
     else:

@@ -14,6 +14,7 @@ from torch import Tensor
 from retain.model_file import Event, ModelFile
 from retain.rows import Rows
 from retain.tables import Schema, Table
+from retain.tables.table import listed
 from retain.updating.report import Report
 
 
@@ -40,6 +41,12 @@ def labelled_rows(schema: Schema, table: Table, imported: bool = False) -> Rows:
 def print_notes(schema: Schema, table: Table) -> None:
     for note in schema.notes(table):
         print(f"note: {note}", file=sys.stderr)
+
+
+def classes_beyond(schema: Schema, table: Table) -> str | None:
+    """The labels of a table that the schema lacks, as a list in words."""
+    added = schema.with_labels_of(table).labels[len(schema.labels) :]
+    return listed(added) if added else None
 
 
 def event_of(report: Report, table: Path, overrides: Sequence[str]) -> Event:

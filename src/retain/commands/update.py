@@ -7,13 +7,20 @@ from typing import Any, cast
 import torch
 
 from retain.commands.importing import read_mlp, schema_for
-from retain.commands.shared import event_of, labelled_rows, print_notes, save_and_report
+from retain.commands.shared import (
+    classes_beyond,
+    event_of,
+    labelled_rows,
+    print_notes,
+    save_and_report,
+)
 from retain.errors import RetainError
 from retain.model_file import ModelFile, is_model_file, objective_of
 from retain.models.mlp import MLP, Activation
 from retain.rows import Rows
 from retain.scenario import Prior
 from retain.tables import Schema, Table, read_table
+from retain.tables.table import listed
 from retain.updating.growing import add_classes, add_inputs
 from retain.updating.recipe import Recipe
 from retain.updating.settings import Settings
@@ -47,6 +54,7 @@ def _update_model_file(
     grow = old.schema.with_labels_of if old.imported else old.schema.extended
     schema = grow(data)
     rows, checked = _rows(schema, data, check, old.imported)
+    added = classes_beyond(old.schema, data)
     del data
 
     network, sketch, classes = old.network, old.sketch.widened(schema.width), None
@@ -66,6 +74,8 @@ def _update_model_file(
     prior = Prior(old.rows, classes)
     start = Start(network, objective_of(schema), prior, sketch, schema.target_scale)
     learned = learn(start, rows, recipe, settings, check=checked)
+    if added:
+        learned.report.notes.append(f"new classes, beside {listed(old.schema.labels)}: {added}")
     history = [*old.history, event_of(learned.report, table, overrides)]
     return ModelFile(network, schema, learned.sketch, history, old.imported)
 

@@ -27,6 +27,7 @@ def update_copy(
     settings: Settings,
     *,
     sketch: Sketch | None = None,
+    task_is_stated: bool = True,
     check: Rows | None = None,
     old_rows: int | None = None,
     old_classes: Sequence[int] | None = None,
@@ -36,7 +37,7 @@ def update_copy(
         raise RetainError(f"the number of old rows should be a positive integer, not {old_rows}")
     if sketch is not None:
         _require_fitting(sketch, rows)
-    working, classes, notes = WorkingCopy(model, rows), None, list[str]()
+    working, classes, notes = WorkingCopy(model, rows, task_is_stated), None, list[str]()
     if working.objective.classes is not None:
         classes = _old_classes(working, rows, sketch, old_classes)
         working.silence(classes)  # from far below, a spare output would take long to climb

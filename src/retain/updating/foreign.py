@@ -29,7 +29,7 @@ class Adapter(nn.Module):
 class WorkingCopy:
     """A copy on the CPU, widened for the classes of `rows`. Train `adapted`, then `finished`."""
 
-    def __init__(self, model: nn.Module, rows: Rows) -> None:
+    def __init__(self, model: nn.Module, rows: Rows, task_is_stated: bool) -> None:
         self.network = _copied(model)
         first = next(p for p in self.network.parameters() if p.is_floating_point())
         self._device, self._dtypes = first.device, [p.dtype for p in self._state()]
@@ -48,6 +48,11 @@ class WorkingCopy:
             self._require_logits(outputs)
             self.old_outputs = max(width, 2)
             classes = max(self.old_outputs, int(rows.targets.max()) + 1)
+            if width == 1 and classes > 3 and not task_is_stated:
+                raise RetainError(
+                    f"the model has one output and the targets reach {classes - 1}, so they could "
+                    'be classes or amounts: give task="classification" or task="regression"'
+                )
             self.objective = Objective.classification(classes)
             if classes > self.old_outputs:
                 outputs = self._widen(classes, rows.inputs)

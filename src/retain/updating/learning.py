@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,13 +16,15 @@ from retain.sketching import Sketch
 from retain.sketching.budget import FEWEST_ROWS
 from retain.strategies.base import Strategy
 from retain.updating.recipe import Recipe
-from retain.updating.report import Report, Scores, score_of
+from retain.updating.report import SKEW_NOTE, Report, Scores, balanced_accuracy, is_skewed, score_of
 from retain.updating.settings import Settings
 from retain.updating.training import Start, choose_strategy, train
 
 MOST_HELD_OUT = 5000
 _AGREEMENT_SAMPLES = 4096
 _FLAT = 1e-6
+_PILOT_STEPS = 256
+_CLEARLY_LOWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,25 @@ def learn(
         raise RetainError(f"a model without a sketch needs {FEWEST_ROWS} rows, not {len(rows)}")
     old_model = copy.deepcopy(start.model)
 
-    def scores(model: nn.Module, scored: Rows) -> Scores:
+    notes = []
+
+    def scores(model: nn.Module, scored: Rows, name: str) -> Scores:
+        if is_skewed(scored):
+            models = {" before": old_model, " after": model} if start.prior else {"": model}
+            figures = [
+                f"{balanced_accuracy(each, start.objective, scored):.1%}{when}"
+                for when, each in models.items()
+            ]
+            notes.append(f"in the {name} data, {SKEW_NOTE} {', '.join(figures)}")
         before = score_of(old_model, start.objective, scored, start.unit) if start.prior else None
         return Scores(before, score_of(model, start.objective, scored, start.unit), len(scored))
 
+    recipe = _with_better_rate(start, rows, strategy, recipe, settings)
     held_out = None
     if (aside := _set_aside(rows, settings)).any():
         trial = replace(start, model=copy.deepcopy(start.model))
         train(trial, rows[~aside], strategy, recipe, settings, is_trial=True)
-        held_out = scores(trial.model, rows[aside])
+        held_out = scores(trial.model, rows[aside], "new")
     trained = train(start, rows, strategy, recipe, settings)
     settle(trained.classes)
     assert trained.sketch is not None
@@ -66,13 +79,33 @@ def learn(
         len(rows),
         start.prior.rows if start.prior else 0,
         held_out,
-        None if check is None else scores(start.model, check),
+        None if check is None else scores(start.model, check, "old"),
         _agreement(start, old_model, rows, settings.seed),
         trained.sketch.nbytes,
         time.perf_counter() - began,
-        [*trained.notes, *_sketch_notes(start)],
+        [*notes, *trained.notes, *_sketch_notes(start)],
     )
     return Learned(trained.sketch, report)
+
+
+def _with_better_rate(
+    start: Start, rows: Rows, strategy: Strategy, recipe: Recipe, settings: Settings
+) -> Recipe:
+    """Take the recipe's bolder rate if a short run at it clearly ends at a lower loss."""
+    if recipe.bolder_lr is None or settings.optimizer.get("lr") is not None:
+        return recipe
+    training = settings.training.model_copy(update={"steps": _PILOT_STEPS})
+    short = settings.model_copy(update={"training": training})
+
+    def final_loss(candidate: Recipe) -> float:
+        pilot = replace(start, model=copy.deepcopy(start.model))
+        return train(pilot, rows, strategy, candidate, short, is_trial=True).loss
+
+    bolder, to_beat = replace(recipe, lr=recipe.bolder_lr), _CLEARLY_LOWER * final_loss(recipe)
+    with suppress(RetainError):  # only the rate differs, so it has diverged
+        if final_loss(bolder) < to_beat:
+            return bolder
+    return recipe
 
 
 def _set_aside(rows: Rows, settings: Settings) -> Tensor:

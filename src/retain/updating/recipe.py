@@ -17,6 +17,7 @@ class Recipe:
     batch_size: int
     lr: float
     weight_decay: float
+    bolder_lr: float | None = None  # to be tried beside `lr`
 
     @classmethod
     def for_tables(cls, new_rows: int, all_rows: int, is_regression: bool) -> "Recipe":
@@ -35,12 +36,15 @@ class Recipe:
         """Gentler, since the network's size and the scale of its weights are anyone's guess.
 
         Samples of large images have a grain, by which convolutions tell them from real ones
-        unless the rate is low. Small images are sketched too well for that.
+        unless the rate is low. Small images are sketched too well for that. A regression
+        may have to reach targets far from its outputs, for which the low rate is too slow.
         """
         new_rows, convolves = len(rows), any(weights.ndim > 2 for weights in model.parameters())
         lr = 0.0003 if convolves and rows.inputs[0].numel() > 256 else 0.001
         batch_size = 64 if new_rows < 10_000 else 128
-        return cls(max(1000, 4 * new_rows // batch_size), batch_size, lr, weight_decay=0.0)
+        steps = max(1000, 4 * new_rows // batch_size)
+        bolder_lr = 10 * lr if rows.targets.is_floating_point() else None
+        return cls(steps, batch_size, lr, weight_decay=0.0, bolder_lr=bolder_lr)
 
     def plan(self, settings: Settings) -> Plan:
         chosen = settings.training

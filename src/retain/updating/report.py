@@ -9,6 +9,9 @@ from retain.models.tools import outputs_of
 from retain.objective import Objective
 from retain.rows import Rows
 
+SKEW_NOTE = "one class has most of the rows; the mean accuracy over classes is"
+_SKEWED_SHARE = 0.8
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -53,7 +56,9 @@ class Report:
         return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
 
     def _headline(self) -> str:
-        took = f"{self.new_rows:,} rows in {self.seconds:.1f} s"
+        took = (
+            f"{self.new_rows:,} {'row' if self.new_rows == 1 else 'rows'} in {self.seconds:.1f} s"
+        )
         if self.strategy is None:
             return f"Fitted to {took}"
         before = "an unknown number" if self.old_rows is None else f"{self.old_rows:,}"
@@ -61,7 +66,7 @@ class Report:
 
     def _scores(self, scores: Scores | None, kind: str) -> str:
         if scores is None:
-            return "unknown"
+            return f"unknown, with no {kind} rows"
         after = format_score(self.metric, scores.after)
         if scores.before is not None:
             after = f"{format_score(self.metric, scores.before)} before, {after} after,"
@@ -78,3 +83,18 @@ def score_of(model: nn.Module, objective: Objective, rows: Rows, unit: float = 1
     if objective.classes is None:
         return unit * float((predictions - rows.targets).double().square().mean().sqrt())
     return float((predictions == rows.targets).double().mean())
+
+
+def is_skewed(rows: Rows) -> bool:
+    """Whether always naming the commonest class would look good."""
+    if rows.targets.is_floating_point():
+        return False
+    counts = rows.targets.unique(return_counts=True)[1]
+    return len(counts) > 1 and int(counts.max()) > _SKEWED_SHARE * len(rows)
+
+
+def balanced_accuracy(model: nn.Module, objective: Objective, rows: Rows) -> float:
+    """The mean of each class's accuracy."""
+    right = objective.decide(outputs_of(model, rows.inputs)) == rows.targets
+    _, classes, counts = rows.targets.unique(return_inverse=True, return_counts=True)
+    return float((classes.bincount(right.double()) / counts).mean())

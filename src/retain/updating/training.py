@@ -1,6 +1,7 @@
 """One run of the Learner on a user's rows, which always leaves a sketch."""
 
 import copy
+import math
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -48,6 +49,7 @@ class Trained:
     sketch: Sketch | None  # None after a trial
     classes: Tensor | None
     notes: list[str]
+    loss: float  # of the last chunk
 
 
 def choose_strategy(settings: Settings, given: Strategy | None = None) -> Strategy:
@@ -102,8 +104,9 @@ def train(
         callbacks.append(Progress())
     with threads(settings.hardware, learner):
         fit(learner, callbacks, **trainer_options(settings.hardware, learner))
-    classes = learner.known_classes
-    return Trained(keeper.sketch, None if classes is None else classes.cpu(), learner.notes)
+    classes = None if learner.known_classes is None else learner.known_classes.cpu()
+    loss = learner.losses[-1][1] if learner.losses else math.nan
+    return Trained(keeper.sketch, classes, learner.notes, loss)
 
 
 class _DecayByNoise(Callback):
