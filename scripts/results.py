@@ -145,7 +145,7 @@ def draw_accuracy_against_bytes(root: Path) -> None:
 def draw_forgetting(root: Path) -> None:
     labels = {
         "sketch, 64 KB a class": "retain, with a 64 KB sketch a class",
-        "inferred": "retain, from the weights alone",
+        "inferred": "retain, keeping nothing",
         "finetune": "fine-tuning",
     }
     figure, (axes,) = plots.new_figure(7.5, 2.8)
