@@ -15,7 +15,7 @@ from torch import Tensor
 
 from retain.engines.fused.activations import SIGMOID, TANH, activate, rough_tanh
 from retain.engines.fused.compiling import inlined, kernel
-from retain.engines.fused.layout import Network, aligned_zeros
+from retain.engines.fused.layout import Network, aligned_zeros, padded
 from retain.engines.fused.pairs import pair_up, scaled_integers
 from retain.engines.fused.products import add_product, set_product_of_pairs
 from retain.engines.fused.vectors import LANES, at_least, at_most, load, spread, store, zeros
@@ -34,7 +34,6 @@ class Layers(NamedTuple):
     weights: ndarray  # the later layers', end to end
     rounded: ndarray  # the same as pairs of integers; empty if there is to be no rough pass
     scales: ndarray  # what 1 is worth in each later layer's integer sums
-    close_call: float
 
 
 def finish_forward(
@@ -51,52 +50,71 @@ def finish_forward(
         and rows * sum(weight.numel() for weight in weights) >= _WORTH_ROUNDING
         and all(code in _STEEPEST for code in network.activations[:-1])
     )
-    layers = Layers(
-        widths,
-        network.activations,
-        (_joined(biases) if biases else aligned_zeros(widths.sum()))[None],
-        _joined(weights),
-        *_rounded(weights if is_rough else (), network.activations),
-    )
-    outputs = torch.empty(rows, int(widths[-1]), dtype=torch.float32)
-    tiles = aligned_zeros(2, widths.max() + 1, LANES)
-    _forward(first_sums.numpy(), layers, tiles, outputs.numpy())
-    return outputs
+    matrices = [weight.numpy() for weight in weights]
+    rounded, scales, close_call = _rounded(matrices if is_rough else (), network.activations)
+    offsets = _joined([bias.numpy() for bias in biases]) if biases else aligned_zeros(widths.sum())
+    layers = Layers(widths, network.activations, offsets[None], _joined(matrices), rounded, scales)
+    sums = first_sums.numpy()
+    outputs, leads = _run(sums, layers, is_rough)
+    if is_rough and len(close := np.flatnonzero(~(leads > close_call))):
+        panels, lanes = np.divmod(np.resize(close, padded(len(close))).reshape(-1, LANES), LANES)
+        gathered = np.ascontiguousarray(sums[panels, :, lanes].transpose(0, 2, 1))
+        outputs[close] = _run(gathered, layers, False)[0][: len(close)]
+    return torch.from_numpy(outputs)
 
 
-def _joined(tensors: Sequence[Tensor]) -> ndarray:
-    return torch.cat([t.flatten() for t in tensors]).numpy() if tensors else aligned_zeros(0)
+def _run(first_sums: ndarray, layers: Layers, is_rough: bool) -> tuple[ndarray, ndarray]:
+    """Each row's outputs, and the lead of its largest last sum over the next."""
+    outputs = np.empty((len(first_sums) * LANES, layers.widths[-1]), np.float32)
+    leads = np.empty((len(first_sums), LANES), np.float32)
+    tiles = aligned_zeros(2, layers.widths.max(), LANES)
+    _forward(first_sums, layers, is_rough, tiles, outputs, leads)
+    return outputs, leads
 
 
-def _rounded(weights: Sequence[Tensor], activations: ndarray) -> tuple[ndarray, ndarray, float]:
+def _joined(arrays: Sequence[ndarray]) -> ndarray:
+    return np.concatenate(arrays, axis=None) if arrays else aligned_zeros(0)
+
+
+@np.errstate(all="ignore")  # weights that have diverged make every row a close call
+def _rounded(weights: Sequence[ndarray], activations: ndarray) -> tuple[ndarray, ndarray, float]:
     """The weights as integers, their scales, and the least lead that rounding cannot explain."""
     pairs, scales, variance = [], [], 0.0
     for weight, code in zip(weights, activations, strict=False):
-        sizes = weight.abs()
+        sizes, (width, count) = np.abs(weight), weight.shape
         # Neither a weight nor the largest sum that a unit could reach may overflow.
         largest = max(float(sizes.max()) / 2**14, float(sizes.sum(1).max()) * _VALUE_SCALE / 2**30)
         step = max(largest, 1e-30)
-        integers = torch.nn.functional.pad(weight / step, (0, weight.shape[1] % 2)).round_()
-        pairs.append(integers.to(torch.int16).view(torch.float32))
+        integers = np.zeros((width, count + count % 2), np.int16)
+        integers[:, :count] = np.rint(weight / step)
+        pairs.append(integers.view(np.float32))
         scales.append(step / _VALUE_SCALE)
         # Rounding to a step of s has the variance s² / 12. Slopes and values are at their worst.
         of_values = variance * _STEEPEST[code] ** 2 + _VALUE_VARIANCE
-        variance = of_values * float(weight.square().sum(1).max()) + weight.shape[1] * step**2 / 12
+        variance = of_values * float(np.vecdot(weight, weight).max()) + count * step**2 / 12
     return _joined(pairs), np.array(scales, np.float32), _DEVIATIONS * math.sqrt(2 * variance)
 
 
 @kernel
-def _forward(first_sums: ndarray, layers: Layers, tiles: ndarray, outputs: ndarray) -> None:
+def _forward(
+    first_sums: ndarray,
+    layers: Layers,
+    is_rough: bool,
+    tiles: ndarray,
+    outputs: ndarray,
+    leads: ndarray,
+) -> None:
     """A vector's worth of test rows goes through all the layers while it is in the L1 cache."""
     last = len(layers.widths) - 1
     width, sums = layers.widths[last], tiles[last % 2]
     for panel in range(len(first_sums)):
-        for attempt in range(0 if len(layers.rounded) else 1, 2):
-            _last_sums(first_sums[panel], layers, tiles, attempt == 0)
-            if attempt or _is_clear(sums, width, layers.close_call):
-                break
+        _last_sums(first_sums[panel], layers, tiles, is_rough)
+        best = second = zeros() - np.inf
         for unit in range(width):
-            store(sums, unit, 0, activate(layers.activations[last], load(sums, unit, 0)))
+            value = load(sums, unit, 0)
+            best, second = at_least(best, value), at_least(second, at_most(best, value))
+            store(sums, unit, 0, activate(layers.activations[last], value))
+        store(leads, panel, 0, best - second)
         for lane in range(LANES):
             for unit in range(width):
                 outputs[panel * LANES + lane, unit] = sums[unit, lane]
@@ -143,17 +161,3 @@ def _activate_into_pairs(
         b_above, b_below = rough_tanh((load(sums, b, 0) + spread(biases, 0, b)) * half)
         scale, offset = half * _VALUE_SCALE / (a_below * b_below), (1 - half) * _VALUE_SCALE
         store(out, a // 2, 0, pair_up(a_above * b_below, b_above * a_below, scale, offset))
-
-
-@inlined
-def _is_clear(sums: ndarray, width: int, close_call: float) -> bool:
-    """Whether each row's largest sum leads by enough. Uses the tile's spare line."""
-    best = second = zeros() - np.inf
-    for unit in range(width):
-        value = load(sums, unit, 0)
-        best, second = at_least(best, value), at_least(second, at_most(best, value))
-    store(sums, width, 0, best - second)
-    clear = 0
-    for lane in range(LANES):
-        clear += sums[width, lane] > close_call
-    return clear == LANES
