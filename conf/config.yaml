@@ -43,12 +43,3 @@ hydra:
   callbacks:
     summary:
       _target_: retain.experiment.sweep.Summary
-  help:
-    app_name: retain
-    header: |
-      Teach a trained network new data without forgetting the old.
-
-        python train.py strategy=sampling
-        python train.py experiment=split_mnist sampler=inferred
-        python train.py -m strategy=finetune,sampling "seed=range(5)"
-    footer: Use --hydra-help for Hydra's own options.

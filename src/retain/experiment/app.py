@@ -15,6 +15,17 @@ from retain.errors import one_line_errors
 from retain.experiment import sweep
 from retain.reporting.text import describe_run
 
+_HELP = """Teach a trained network new data without forgetting the old.
+
+  python train.py strategy=sampling
+  python train.py experiment=split_mnist sampler=inferred
+  python train.py -m strategy=finetune,sampling "seed=range(5)"
+
+--hydra-help lists Hydra's own options.
+
+Groups, as group=option:
+"""
+
 
 def job(config: DictConfig) -> float:
     """Run one job. Returns a score for sweepers to maximise: accuracy, or minus the error."""
@@ -48,7 +59,19 @@ def _run(config: DictConfig, folder: Path) -> float:
     return results["final"] if results["metric"] == "accuracy" else -results["final"]
 
 
+def _print_help() -> None:
+    """Hydra's own help takes a second, as it copies its whole repository for each group."""
+    print(_HELP)
+    for group in sorted(filter(Path.is_dir, Path(CONF_FOLDER).iterdir())):
+        print(f"{group.name}: {', '.join(sorted(path.stem for path in group.glob('*.yaml')))}")
+    print("\nSettings, as key=value:\n")
+
+
 def main() -> None:
+    if {"-h", "--help"} & set(sys.argv):
+        _print_help()
+        overrides = [word for word in sys.argv[1:] if "=" in word and not word.startswith("-")]
+        sys.argv[1:] = [*overrides, "--cfg", "job"]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, so they can be shortened
     app = hydra.main(CONF_FOLDER, "config", HYDRA_VERSION)(job)
     with one_line_errors(), plain_errors():
