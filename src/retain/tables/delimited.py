@@ -30,6 +30,7 @@ _SEPARATORS = "\t;|, "
 # A few accented letters fit dozens of code pages, and a wrong one would rename categories.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _BLOCK_BYTES = 2**20
+_MOST_BYTES_AT_ONCE = 2**30  # a larger file may pass a limit, which must be noticed early
 _FIRST_STRETCH_ROWS = 20_000
 
 
@@ -128,9 +129,8 @@ def _add_regular_rows(grid: Grid, encoding: str, separator: str, first: Record) 
         null_values=[*MISSING, *map(str.upper, MISSING)],
         decimal_point=grid.decimal_mark or "\x01",  # while it is unknown, fractions are irregular
     )
-    # Opened here, since Arrow would take a name that ends in .gz or .bz2 at its word.
-    with suppress(pa.ArrowInvalid), pa.OSFile(str(grid.path)) as file:
-        for batch in pyarrow.csv.open_csv(file, reading, parsing, converting):
+    with suppress(pa.ArrowInvalid):
+        for batch in _batches(grid.path, reading, parsing, converting):
             columns = batch.columns
             if any(map(_is_irregular, columns)) or not all(map(_is_all_empty, columns[width:])):
                 return line
@@ -140,6 +140,17 @@ def _add_regular_rows(grid: Grid, encoding: str, separator: str, first: Record) 
             line += len(batch)
         return None
     return line
+
+
+def _batches(path: Path, *options: object) -> Iterator[pa.RecordBatch]:
+    """Reading at once uses every core. Only streaming gives the rows before an invalid one."""
+    # Opened here, since Arrow would take a name that ends in .gz or .bz2 at its word.
+    if _BLOCK_BYTES < path.stat().st_size <= _MOST_BYTES_AT_ONCE:
+        with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as file:
+            yield from pyarrow.csv.read_csv(file, *options).to_batches()
+            return
+    with pa.OSFile(str(path)) as file:
+        yield from pyarrow.csv.open_csv(file, *options)
 
 
 def _is_irregular(cells: pa.Array) -> bool:
