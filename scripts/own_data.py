@@ -29,7 +29,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from retain import cli
-from retain.files import replacing
+from retain.core.files import replacing
 
 Results = list[dict[str, Any]]  # one for each seed
 TESTS = ("old_test", "new_test")

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 import retain
 from retain.data.images import images
-from retain.models.tools import outputs_of
+from retain.core.networks import outputs_of
 
 _BATCH = 128
 

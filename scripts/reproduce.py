@@ -13,7 +13,7 @@ from jobs import add_job_options, complete
 from pages import DOCS, render
 from second_paper import SecondPaper
 
-from retain.errors import one_line_errors
+from retain.core.errors import one_line_errors
 
 
 def main() -> None:

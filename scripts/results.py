@@ -13,8 +13,8 @@ from statistics import fmean, variance
 from jobs import Setting, add_job_options, complete
 from pages import DOCS, render, spread, table
 
-from retain.configuration import compose
-from retain.errors import one_line_errors
+from retain.training.configuration import compose
+from retain.core.errors import one_line_errors
 from retain.reporting import plots
 
 SEEDS = 3

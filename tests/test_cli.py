@@ -14,7 +14,7 @@ from torch import nn
 
 from retain.cli import main
 from retain.commands.importing import read_mlp
-from retain.model_file import ModelFile
+from retain.tables.model_file import ModelFile
 from retain.tables import read_table
 
 QUICK = "training.steps=100 holdout=0 hardware=cpu"

@@ -12,9 +12,9 @@ from retain.engines.autograd import Autograd
 from retain.engines.average import Average
 from retain.engines.base import Job, Watch
 from retain.engines.fused.engine import Fused
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.models.mlp import MLP
-from retain.terms import Term
+from retain.core.terms import Term
 
 FUNCTIONS = {
     "identity": (lambda z: z, torch.ones_like),

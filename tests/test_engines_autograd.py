@@ -14,7 +14,7 @@ from retain.engines.base import Job
 from retain.engines.cuda_graph import GraphedSteps, can_capture
 from retain.engines.plain import plain_layers
 from retain.models.mlp import MLP
-from retain.terms import Term, total_loss
+from retain.core.terms import Term, total_loss
 
 BATCH = 4
 

@@ -13,9 +13,9 @@ from torch.optim import SGD, Adam
 
 from retain.engines.base import Job
 from retain.engines.choice import choose_engine
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.models.mlp import MLP
-from retain.terms import Term
+from retain.core.terms import Term
 
 TERMS = [Term(torch.zeros(2, 4), torch.zeros(2, 4))]
 
@@ -112,7 +112,7 @@ import sys, torch
 from retain.engines.base import Job
 from retain.engines.choice import choose_engine
 from retain.models.mlp import MLP
-from retain.terms import Term
+from retain.core.terms import Term
 model, terms = MLP([2], 2), [Term(torch.ones(1, 2), torch.ones(1, 2))]
 choose_engine("auto", Job(model, torch.optim.Adam(model.parameters())), terms, 1).run(terms, 1)
 assert "numba" not in sys.modules

@@ -9,7 +9,7 @@ import torch
 from retain.engines.base import Job, Watch
 from retain.engines.fused.engine import Fused
 from retain.models.mlp import MLP
-from retain.terms import Term
+from retain.core.terms import Term
 
 
 def watched(model, inputs, winner_only):

@@ -6,12 +6,12 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from retain.configuration import CONF_FOLDER, compose
+from retain.training.configuration import CONF_FOLDER, compose
 from retain.data.bundled import diabetes, digits
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.experiment.settings import Settings
 from retain.models.mlp import MLP
-from retain.models.tools import reset_weights
+from retain.core.networks import reset_weights
 
 QUICK = "scenario.steps=20"
 

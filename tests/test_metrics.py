@@ -1,6 +1,6 @@
 import pytest
 
-from retain.evaluation import metrics
+from retain.training import metrics
 
 MATRIX = [[0.8, 0.3, 0.1], [0.9, 0.7, 0.4], [0.5, 0.6, 1.0]]
 

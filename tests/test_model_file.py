@@ -10,9 +10,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from retain import RetainError, model_file
+from retain import RetainError
+from retain.tables import model_file
 from retain.cli import main
-from retain.model_file import ModelFile, digest, read_safetensors
+from retain.tables.model_file import ModelFile, digest, read_safetensors
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODEL, ROWS = FIXTURES / "format1.retain", FIXTURES / "format1_rows.csv"

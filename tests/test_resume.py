@@ -8,10 +8,10 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.experiment.checkpoints import Stopped
 from retain.experiment.folder import RunFolder, load_checkpoint
-from retain.module import Learner
+from retain.training.learner import Learner
 
 # Two or three chunks a task.
 TASKS = "scenario.tasks=3 scenario.steps=20 scenario.batch_size=512 model.hidden=[8]"

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import one_hot, pad
 
 from retain import Objective, Rows, Task
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.samplers.sketch import SketchSampler
 from retain.sketching import Sketch
 from retain.sketching.storage import dequantise, quantise

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 import pytest
 import torch
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.experiment.folder import load_checkpoint
 from retain.experiment.sweep import job_name
 from retain.reporting.report import write_report

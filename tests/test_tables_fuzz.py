@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables import Schema, read_table
 from retain.tables.columns import Column
 

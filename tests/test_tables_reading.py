@@ -14,7 +14,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables import Schema, delimited, limits, read_table, write_predictions
 from retain.tables.columns import Column
 

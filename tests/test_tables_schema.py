@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from retain.data.table import table as table_dataset
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables import Schema, read_table
 
 ROWS = 60

@@ -6,18 +6,18 @@ import torch
 
 from retain import theory
 from retain.models.mlp import MLP
-from retain.module import Learner
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.training.learner import Learner
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.samplers.simple import NewInputs, OldInputs
-from retain.scenario import Scenario
-from retain.schedule import Plan, Stage
+from retain.training.scenario import Scenario
+from retain.training.schedule import Plan, Stage
 from retain.strategies.combine import Combine
 from retain.strategies.constraint import Constraint
 from retain.strategies.references import Frozen, Scratch
 from retain.strategies.replay import Joint
 from retain.strategies.sampling import Sampling
-from retain.trainer import fit
+from retain.experiment.trainer import fit
 
 SEEDS = pytest.mark.parametrize("seed", range(12))
 

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from retain.api import Update, sketch, update
-    from retain.contract import check_strategy
-    from retain.errors import RetainError
-    from retain.objective import Objective
-    from retain.rows import Rows
+    from retain.updating.api import Update, sketch, update
+    from retain.training.contract import check_strategy
+    from retain.core.errors import RetainError
+    from retain.core.objective import Objective
+    from retain.core.rows import Rows
     from retain.samplers.base import Sampler
     from retain.sketching import Sketch
     from retain.strategies.base import Strategy
-    from retain.task import Task
-    from retain.terms import Term, total_loss
+    from retain.core.task import Task
+    from retain.core.terms import Term, total_loss
     from retain.updating.report import Report
 
 __all__ = [
@@ -36,20 +36,20 @@ __all__ = [
 # Torch takes seconds to import, so each name loads on first use. No submodule may share one of
 # these names: importing it would replace the export.
 _HOMES = {
-    "Objective": "objective",
+    "Objective": "core.objective",
     "Report": "updating.report",
-    "RetainError": "errors",
-    "Rows": "rows",
+    "RetainError": "core.errors",
+    "Rows": "core.rows",
     "Sampler": "samplers.base",
     "Sketch": "sketching",
     "Strategy": "strategies.base",
-    "Task": "task",
-    "Term": "terms",
-    "Update": "api",
-    "check_strategy": "contract",
-    "sketch": "api",
-    "total_loss": "terms",
-    "update": "api",
+    "Task": "core.task",
+    "Term": "core.terms",
+    "Update": "updating.api",
+    "check_strategy": "training.contract",
+    "sketch": "updating.api",
+    "total_loss": "core.terms",
+    "update": "updating.api",
 }
 
 

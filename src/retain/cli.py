@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from retain.errors import one_line_errors
+from retain.core.errors import one_line_errors
 
 _SETTINGS = """settings, as key=value:
   {}

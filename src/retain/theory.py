@@ -14,7 +14,7 @@ True
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 Array = NDArray[np.float64]
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from retain.commands.shared import classes_beyond, labelled_rows, print_notes
-from retain.model_file import ModelFile
+from retain.tables.model_file import ModelFile
 from retain.tables import read_table
 from retain.updating.report import SKEW_NOTE, balanced_accuracy, format_score, is_skewed, score_of
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from retain.errors import RetainError
-from retain.files import replacing
-from retain.model_file import ModelFile
+from retain.core.errors import RetainError
+from retain.core.files import replacing
+from retain.tables.model_file import ModelFile
 
 _LAYERS = {"relu": "ReLU", "sigmoid": "Sigmoid", "tanh": "Tanh", "identity": "Identity"}
 _CELLS = {
@@ -30,7 +30,7 @@ def run(model: Path, output: Path) -> None:
 
 
 def _as_onnx(file: ModelFile) -> tuple[bytes, str]:
-    from retain.onnx_graph import columns_of, needs_float64, to_onnx
+    from retain.tables.onnx_graph import columns_of, needs_float64, to_onnx
 
     columns = columns_of(file.schema)
     number = "float64" if needs_float64(file.schema) else "float32"

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from retain.errors import RetainError
-from retain.model_file import chained, mlp_from_layers, read_safetensors, require_readable
+from retain.core.errors import RetainError
+from retain.tables.model_file import chained, mlp_from_layers, read_safetensors, require_readable
 from retain.models.mlp import MLP, Activation
 from retain.tables import Schema, Table
 from retain.tables.columns import Column

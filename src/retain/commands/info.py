@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from retain.model_file import FORMAT, ModelFile
+from retain.tables.model_file import FORMAT, ModelFile
 
 
 def run(model: Path, as_json: bool) -> None:

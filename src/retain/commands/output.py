@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 
 def require_writable(output: Path, inputs: Iterable[Path]) -> None:

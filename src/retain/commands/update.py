@@ -14,11 +14,11 @@ from retain.commands.shared import (
     print_notes,
     save_and_report,
 )
-from retain.errors import RetainError
-from retain.model_file import ModelFile, is_model_file, objective_of
+from retain.core.errors import RetainError
+from retain.tables.model_file import ModelFile, is_model_file, objective_of
 from retain.models.mlp import MLP, Activation
-from retain.rows import Rows
-from retain.scenario import Prior
+from retain.core.rows import Rows
+from retain.training.scenario import Prior
 from retain.tables import Schema, Table, read_table
 from retain.tables.table import listed
 from retain.updating.growing import add_classes, add_inputs

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from retain.checks import checked
+from retain.core.checks import checked
 from retain.data.dataset import Dataset
-from retain.rows import Rows
+from retain.core.rows import Rows
 
 
 def digits() -> Dataset:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from retain.rows import Rows
+from retain.core.rows import Rows
 
 
 @dataclass(frozen=True)

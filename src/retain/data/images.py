@@ -13,10 +13,10 @@ import torch
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from retain.checks import checked
+from retain.core.checks import checked
 from retain.data.dataset import Dataset
-from retain.errors import RetainError
-from retain.rows import Rows
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
 
 _TORCHVISION_NAMES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
 _SIDE = 28

@@ -10,12 +10,12 @@ import torch
 from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from retain.checks import checked
+from retain.core.checks import checked
 from retain.data.dataset import Dataset
-from retain.errors import RetainError
-from retain.rows import Rows
-from retain.scenario import Scenario
-from retain.schedule import Plan, Stage
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
+from retain.training.scenario import Scenario
+from retain.training.schedule import Plan, Stage
 
 Kind = Literal["class", "domain", "task"]
 

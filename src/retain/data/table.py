@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from retain.checks import checked
+from retain.core.checks import checked
 from retain.data.dataset import Dataset
-from retain.errors import RetainError
-from retain.rows import Rows
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
 from retain.tables import Schema, read_table
 from retain.tables.splitting import choose_test_rows, task_numbers
 from retain.tables.target import Task, choose_task, rows_with_target

@@ -11,8 +11,8 @@ from retain.engines.cuda_graph import GraphedSteps, Step, can_capture
 from retain.engines.passes import passes_for
 from retain.engines.slopes import Slopes
 from retain.engines.stepper import Stepper
-from retain.models.tools import outputs_of
-from retain.terms import Term
+from retain.core.networks import outputs_of
+from retain.core.terms import Term
 
 
 class Autograd:

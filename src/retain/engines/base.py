@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from retain.engines.average import Average
-from retain.terms import Term
-from retain.whitening import Whitening
+from retain.core.terms import Term
+from retain.core.whitening import Whitening
 
 EngineChoice = Literal["auto", "autograd", "fused"]
 Precision = Literal["32", "bf16"]

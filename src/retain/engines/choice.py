@@ -7,8 +7,8 @@ from retain.engines.autograd import Autograd
 from retain.engines.base import Engine, EngineChoice, Job
 from retain.engines.fused.limits import is_faster, obstacle
 from retain.engines.whitened import Whitened
-from retain.errors import RetainError
-from retain.terms import Term
+from retain.core.errors import RetainError
+from retain.core.terms import Term
 
 
 def choose_engine(

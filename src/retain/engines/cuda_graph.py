@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from retain.engines.base import Job
 from retain.engines.plain import model_has_hooks
 from retain.models.mlp import MLP
-from retain.terms import Term
+from retain.core.terms import Term
 
 Step = Callable[[Sequence[Tensor]], Tensor]
 

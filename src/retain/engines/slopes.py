@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from retain.terms import EXCLUDED_LOGIT, Term, row_losses
+from retain.core.terms import EXCLUDED_LOGIT, Term, row_losses
 
 
 class Slopes:

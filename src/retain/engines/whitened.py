@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from retain.engines.base import Engine, Job, Watch, distinct_inputs
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.models.mlp import MLP
-from retain.terms import Term
-from retain.whitening import Whitening
+from retain.core.terms import Term
+from retain.core.whitening import Whitening
 
 
 class Whitened:

@@ -10,8 +10,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from retain.configuration import CONF_FOLDER, HYDRA_VERSION, plain_errors, resolve
-from retain.errors import one_line_errors
+from retain.training.configuration import CONF_FOLDER, HYDRA_VERSION, plain_errors, resolve
+from retain.core.errors import one_line_errors
 from retain.experiment import sweep
 from retain.reporting.text import describe_run
 

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from retain.configuration import build
-from retain.errors import RetainError
-from retain.evaluation.scorecard import Scorecard
+from retain.training.configuration import build
+from retain.core.errors import RetainError
+from retain.training.scorecard import Scorecard
 from retain.experiment.settings import ObjectiveSettings, Settings
-from retain.models.tools import outputs_of
-from retain.module import Learner
-from retain.objective import Objective
-from retain.scenario import Scenario
-from retain.schedule import reseed
+from retain.core.networks import outputs_of
+from retain.training.learner import Learner
+from retain.core.objective import Objective
+from retain.training.scenario import Scenario
+from retain.training.schedule import reseed
 from retain.strategies.base import Strategy
 
 

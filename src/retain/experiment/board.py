@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.tensorboard import FileWriter, SummaryWriter
 from torchvision.utils import make_grid, save_image
 
-from retain.files import replacing
+from retain.core.files import replacing
 from retain.reporting.runs import flatten
 
 _OUR_EVENTS = ".retain"

@@ -17,8 +17,8 @@ from lightning.pytorch import Callback, Trainer
 
 from retain.experiment.folder import load_checkpoint, save_checkpoint
 from retain.experiment.settings import Settings
-from retain.module import Learner
-from retain.rows import Rows
+from retain.training.learner import Learner
+from retain.core.rows import Rows
 
 
 class Stopped(SystemExit):

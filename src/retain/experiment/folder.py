@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from retain.errors import RetainError
-from retain.files import replacing
+from retain.core.errors import RetainError
+from retain.core.files import replacing
 from retain.reporting.runs import RESULTS, SETTINGS, flatten, read_json
 
 CHECKPOINT_FORMAT = 1

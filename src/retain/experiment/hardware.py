@@ -8,9 +8,9 @@ import torch
 from lightning.pytorch import Callback
 from threadpoolctl import threadpool_limits
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.experiment.settings import HardwareSettings
-from retain.module import Learner
+from retain.training.learner import Learner
 
 # Multiplications in one forward pass of a step. Below the first, a second thread costs more in
 # waiting than it saves; below the second, so does launching a GPU's kernels.

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 
-from retain.evaluation import metrics
+from retain.training import metrics
 from retain.experiment.board import Board
 from retain.experiment.folder import RunFolder, write_json
-from retain.module import Learner
+from retain.training.learner import Learner
 from retain.reporting.runs import CURVE
 
 _PACKAGES = ("retain", "torch", "lightning", "hydra-core", "numpy", "numba")

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from retain.configuration import compose
-from retain.errors import RetainError
+from retain.training.configuration import compose
+from retain.core.errors import RetainError
 from retain.experiment.folder import RunFolder, load_checkpoint, write_json
 from retain.experiment.settings import Settings
 from retain.reporting.runs import read_json
@@ -40,7 +40,7 @@ def _train(settings: Settings, folder: RunFolder) -> None:
     from retain.experiment.board import Board
     from retain.experiment.checkpoints import Checkpoints, SharedInitialNetwork, digest
     from retain.experiment.results import Results
-    from retain.trainer import Progress, fit
+    from retain.experiment.trainer import Progress, fit
 
     learner = assemble(settings)
     options = hardware.trainer_options(settings.hardware, learner)

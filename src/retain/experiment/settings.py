@@ -15,7 +15,7 @@ from pydantic import (
     ValidationError,
 )
 
-from retain.checks import explain
+from retain.core.checks import explain
 
 
 class _Section(BaseModel):

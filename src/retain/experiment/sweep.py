@@ -13,7 +13,7 @@ from typing import Any
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from retain.errors import RetainError, one_line
+from retain.core.errors import RetainError, one_line
 from retain.reporting.runs import FAILURE, find_failures, find_runs
 from retain.reporting.summary import group_runs
 from retain.reporting.text import describe_groups

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic import PositiveInt
 from torch import nn
 
-from retain.checks import checked
-from retain.errors import RetainError
+from retain.core.checks import checked
+from retain.core.errors import RetainError
 
 
 @checked

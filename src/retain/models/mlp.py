@@ -10,7 +10,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retain.checks import checked
+from retain.core.checks import checked
 
 Activation = Literal["relu", "sigmoid", "tanh", "identity"]
 

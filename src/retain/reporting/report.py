@@ -11,8 +11,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-from retain.errors import RetainError
-from retain.files import as_cell, replacing
+from retain.core.errors import RetainError
+from retain.core.files import as_cell, replacing
 from retain.reporting import plots
 from retain.reporting.runs import Run, find_failures, find_runs
 from retain.reporting.summary import MEASURES, Group, group_runs

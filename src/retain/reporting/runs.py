@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 RESULTS = "results.json"
 SETTINGS = "settings.json"

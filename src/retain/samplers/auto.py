@@ -6,12 +6,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from retain.checks import Share, checked
-from retain.rows import Rows, draw_evenly
+from retain.core.checks import Share, checked
+from retain.core.rows import Rows, draw_evenly
 from retain.samplers.inferred import Inferred
 from retain.samplers.sketch import SketchSampler
-from retain.task import Task
-from retain.terms import Term
+from retain.core.task import Task
+from retain.core.terms import Term
 
 _MOST_FOLDED_ROWS = 16384
 

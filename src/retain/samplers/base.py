@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from retain.memory import Memory
-from retain.rows import Rows
-from retain.task import Task
-from retain.terms import Term
+from retain.core.memory import Memory
+from retain.core.rows import Rows
+from retain.core.task import Task
+from retain.core.terms import Term
 
 
 class Sampler(Memory):

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from retain.errors import RetainError
-from retain.packing import packed_with, unpack
-from retain.rows import Rows, draw_evenly
+from retain.core.errors import RetainError
+from retain.core.packing import packed_with, unpack
+from retain.core.rows import Rows, draw_evenly
 from retain.samplers.base import Sampler
-from retain.task import Task
+from retain.core.task import Task
 
 
 class NewInputs(Sampler):

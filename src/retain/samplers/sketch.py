@@ -4,12 +4,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from retain.checks import checked
-from retain.errors import RetainError
-from retain.rows import Rows, draw_evenly
+from retain.core.checks import checked
+from retain.core.errors import RetainError
+from retain.core.rows import Rows, draw_evenly
 from retain.samplers.base import Sampler
 from retain.sketching import Sketch
-from retain.task import Task
+from retain.core.task import Task
 
 
 class SketchSampler(Sampler):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.sketching.columns import Columns
 from retain.sketching.storage import quantised_bytes, total_bytes
 

@@ -10,8 +10,8 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from retain.errors import RetainError
-from retain.files import replacing
+from retain.core.errors import RetainError
+from retain.core.files import replacing
 from retain.sketching.budget import AVERAGE_ROWS, FEWEST_ROWS
 from retain.sketching.fitting import fit_mixture
 from retain.sketching.mixture import Mixture, apportion

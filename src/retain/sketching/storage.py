@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 Tensors = dict[str, Tensor]
 

@@ -4,7 +4,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from retain.checks import checked
+from retain.core.checks import checked
 from retain.strategies.references import Finetune
 
 

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.models.query import backward_queries
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.strategies.base import Strategy
-from retain.task import Task
-from retain.terms import Term
+from retain.core.task import Task
+from retain.core.terms import Term
 
 
 class BackwardQuery(Strategy):

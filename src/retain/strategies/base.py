@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from retain.memory import Memory
-from retain.objective import Objective
-from retain.rows import Rows
-from retain.task import Task
-from retain.terms import Term
-from retain.whitening import Whitening
+from retain.core.memory import Memory
+from retain.core.objective import Objective
+from retain.core.rows import Rows
+from retain.core.task import Task
+from retain.core.terms import Term
+from retain.core.whitening import Whitening
 
 
 class Strategy(Memory):

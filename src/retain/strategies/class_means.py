@@ -3,7 +3,7 @@
 import torch
 
 from retain.strategies.backward_query import BackwardQuery
-from retain.task import Task
+from retain.core.task import Task
 
 
 class ClassMeans(BackwardQuery):

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from retain.checks import Share, checked
-from retain.models.tools import frozen_copy, outputs_of
+from retain.core.checks import Share, checked
+from retain.core.networks import frozen_copy, outputs_of
 from retain.strategies.references import Scratch
-from retain.task import Task
+from retain.core.task import Task
 
 
 class Combine(Scratch):

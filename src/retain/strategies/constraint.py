@@ -2,11 +2,11 @@
 
 from pydantic import NonNegativeFloat
 
-from retain.checks import checked
-from retain.rows import Rows
+from retain.core.checks import checked
+from retain.core.rows import Rows
 from retain.strategies.base import Strategy
-from retain.task import Task
-from retain.terms import Term
+from retain.core.task import Task
+from retain.core.terms import Term
 
 
 class Constraint(Strategy):

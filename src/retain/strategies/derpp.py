@@ -4,12 +4,12 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from retain.checks import Share, checked
-from retain.models.tools import outputs_of
-from retain.rows import Rows
+from retain.core.checks import Share, checked
+from retain.core.networks import outputs_of
+from retain.core.rows import Rows
 from retain.strategies.replay import Replay
-from retain.task import Task
-from retain.terms import Term
+from retain.core.task import Task
+from retain.core.terms import Term
 
 
 class DarkReplay(Replay):

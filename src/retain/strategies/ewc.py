@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, grad, vmap
 
-from retain.errors import RetainError
-from retain.models.tools import frozen_copy
+from retain.core.errors import RetainError
+from retain.core.networks import frozen_copy
 from retain.strategies.anchored import Anchored, trainable
-from retain.task import Task
+from retain.core.task import Task
 
 _FISHER_ROWS = 1024
 _GRADIENT_VALUES = 2**23  # how many per-row gradient entries to hold at once

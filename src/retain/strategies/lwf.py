@@ -3,13 +3,13 @@
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from retain.checks import checked
-from retain.errors import RetainError
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.core.checks import checked
+from retain.core.errors import RetainError
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.strategies.base import Strategy
-from retain.task import Task
-from retain.terms import Term, row_losses
+from retain.core.task import Task
+from retain.core.terms import Term, row_losses
 
 
 class LearningWithoutForgetting(Strategy):

@@ -4,12 +4,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from retain.checks import Share, checked
-from retain.packing import pack, packed_with, unpack
-from retain.rows import Rows, draw_evenly
+from retain.core.checks import Share, checked
+from retain.core.packing import pack, packed_with, unpack
+from retain.core.rows import Rows, draw_evenly
 from retain.strategies.base import Strategy
-from retain.task import Task
-from retain.terms import Term
+from retain.core.task import Task
+from retain.core.terms import Term
 
 
 class Joint(Strategy):

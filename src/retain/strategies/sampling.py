@@ -3,13 +3,13 @@
 from pydantic import PositiveInt
 from torch import Tensor
 
-from retain.checks import Share, checked
-from retain.errors import RetainError
-from retain.rows import Rows, draw_evenly
+from retain.core.checks import Share, checked
+from retain.core.errors import RetainError
+from retain.core.rows import Rows, draw_evenly
 from retain.samplers.base import Sampler
 from retain.strategies.base import Strategy
-from retain.task import Task
-from retain.terms import Term
+from retain.core.task import Task
+from retain.core.terms import Term
 
 _PICTURES = 40
 

@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.strategies.anchored import Anchored, trainable
-from retain.task import Task
+from retain.core.task import Task
 
 _DAMPING = 0.1
 

@@ -3,11 +3,11 @@
 import torch
 from pydantic import PositiveFloat, PositiveInt
 
-from retain.checks import checked
-from retain.errors import RetainError
+from retain.core.checks import checked
+from retain.core.errors import RetainError
 from retain.strategies.references import Finetune
-from retain.task import Task
-from retain.whitening import Whitening
+from retain.core.task import Task
+from retain.core.whitening import Whitening
 
 
 class WhitenedFinetune(Finetune):

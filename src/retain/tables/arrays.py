@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.grid import by_name
 from retain.tables.limits import MAX_BYTES, require_at_most, require_shape
 from retain.tables.table import Table, listed, quoted

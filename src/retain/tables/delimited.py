@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.cells import MISSING
 from retain.tables.grid import Grid
 from retain.tables.layout import HEAD_ROWS, Record, find_named_header, usual_width

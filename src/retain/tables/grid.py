@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.cells import MISSING, is_among, matches, numbers_as_text, to_floats
 from retain.tables.layout import Record, find_layout
 from retain.tables.limits import require_shape

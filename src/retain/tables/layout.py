@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.cells import NO_NUMBER, is_among
 from retain.tables.dates import look_like_dates
 from retain.tables.numerals import look_like_numbers

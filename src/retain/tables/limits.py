@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 MAX_BYTES = 8 * 2**30  # of a file, and of what it unpacks to
 MAX_ROWS = 50_000_000

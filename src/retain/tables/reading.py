@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 import pyarrow as pa
 
-from retain.errors import RetainError, one_line
+from retain.core.errors import RetainError, one_line
 from retain.tables.delimited import read_delimited
 from retain.tables.grid import is_blank
 from retain.tables.limits import MAX_BYTES, require_at_most

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import ValidationError, model_validator
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables import limits, wording
 from retain.tables.columns import Column
 from retain.tables.inputs import Category, Finite, Input, Scale, Scaled, Stored

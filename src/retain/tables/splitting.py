@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.columns import Column
 from retain.tables.kinds import kind_of
 from retain.tables.labels import read_labels

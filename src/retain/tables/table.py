@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 _SHOWN_CHARACTERS = 40
 _SHOWN_NAMES = 8

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.columns import varies
 from retain.tables.kinds import is_mostly
 from retain.tables.labels import Labels, label_key, natural_order, read_labels

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.tables.grid import Grid
 from retain.tables.layout import HEAD_ROWS, Record, find_named_header
 from retain.tables.limits import MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS, require_at_most

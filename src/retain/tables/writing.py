@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from retain.files import as_cell, replacing
+from retain.core.files import as_cell, replacing
 
 _BATCH_ROWS = 50_000
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 TaskName = Literal["classification", "regression"]
 

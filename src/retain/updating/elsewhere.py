@@ -7,9 +7,9 @@ import torch
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 
-from retain.errors import RetainError
-from retain.rows import Rows
-from retain.scenario import Prior
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
+from retain.training.scenario import Prior
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.updating.foreign import WorkingCopy

@@ -5,9 +5,9 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from retain.errors import RetainError, one_line
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.core.errors import RetainError, one_line
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.updating.growing import add_classes, silence_classes, split_logit
 
 MOST_CLASSES = 1000  # beyond those that the model has; a larger label is likely to be a value

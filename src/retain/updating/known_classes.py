@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from retain.models.query import ascend
-from retain.models.tools import frozen_copy, outputs_of
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.core.networks import frozen_copy, outputs_of
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.sketching import Sketch
 
 _EVIDENCE_ROWS = 4096

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from retain.errors import RetainError
-from retain.models.tools import outputs_of
-from retain.rows import Rows
+from retain.core.errors import RetainError
+from retain.core.networks import outputs_of
+from retain.core.rows import Rows
 from retain.sketching import Sketch
 from retain.sketching.budget import FEWEST_ROWS
 from retain.strategies.base import Strategy

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from retain.rows import Rows
-from retain.schedule import Plan
+from retain.core.rows import Rows
+from retain.training.schedule import Plan
 from retain.updating.settings import Settings
 
 

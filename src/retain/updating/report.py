@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import nn
 
-from retain.models.tools import outputs_of
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.core.networks import outputs_of
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 
 SKEW_NOTE = "one class has most of the rows; the mean accuracy over classes is"
 _SKEWED_SHARE = 0.8

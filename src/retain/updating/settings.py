@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
-from retain.checks import explain
-from retain.configuration import compose
-from retain.errors import RetainError
+from retain.core.checks import explain
+from retain.training.configuration import compose
+from retain.core.errors import RetainError
 from retain.experiment.settings import HardwareSettings
 
 

@@ -10,21 +10,21 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor, nn
 
-from retain.configuration import build, compose
-from retain.errors import RetainError
+from retain.training.configuration import build, compose
+from retain.core.errors import RetainError
 from retain.experiment.assembly import make_optimizer
 from retain.experiment.hardware import threads, trainer_options
-from retain.module import Learner
-from retain.objective import Objective
-from retain.rows import Rows
+from retain.training.learner import Learner
+from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.samplers.base import Sampler
 from retain.samplers.sketch import SketchSampler
-from retain.scenario import Prior, Scenario
-from retain.schedule import Stage
+from retain.training.scenario import Prior, Scenario
+from retain.training.schedule import Stage
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.strategies.references import Finetune
-from retain.trainer import Progress, fit
+from retain.experiment.trainer import Progress, fit
 from retain.updating.recipe import Recipe
 from retain.updating.report import score_of
 from retain.updating.settings import Settings

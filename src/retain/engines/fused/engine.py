@@ -15,7 +15,7 @@ from retain.engines.fused.moves import add_to_matrix, move_average
 from retain.engines.fused.replay import Replay
 from retain.engines.fused.steps import Scratch, take_steps
 from retain.models.mlp import MLP
-from retain.terms import Term, check_terms
+from retain.core.terms import Term, check_terms
 
 # A longer block makes the first layer's products more efficient, and its correction dearer.
 _BLOCK_ROWS = 30

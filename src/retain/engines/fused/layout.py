@@ -11,7 +11,7 @@ from torch import Tensor
 from retain.engines.fused.activations import CODES
 from retain.engines.fused.vectors import LANES
 from retain.models.mlp import MLP
-from retain.terms import Term
+from retain.core.terms import Term
 
 
 def padded(width: int) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from retain.engines.fused.compiling import inlined
-from retain.terms import EXCLUDED_LOGIT
+from retain.core.terms import EXCLUDED_LOGIT
 
 
 @inlined

@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from retain.rows import Rows
+from retain.core.rows import Rows
 from retain.samplers.inference.gaussian import distances, fit_each_class
-from retain.task import Task
-from retain.terms import Term, restrict
+from retain.core.task import Task
+from retain.core.terms import Term, restrict
 
 _SHARPNESS = 5.0
 _RIDGE = 1e-3  # as a share of the outputs' variance

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from retain.rows import Rows
+from retain.core.rows import Rows
 
 _RANK = 64
 _MOST_ROWS = 4096

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from retain.models.tools import outputs_of
+from retain.core.networks import outputs_of
 
 _RIDGE = 1e-3  # as a share of the features' mean square
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
-from retain.rows import draw_evenly
+from retain.core.rows import draw_evenly
 from retain.samplers.inference.gaussian import Gaussian
 
 _FITTED_ROWS = 4096

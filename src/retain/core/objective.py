@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from retain.errors import RetainError
-from retain.terms import LossName, restrict
+from retain.core.errors import RetainError
+from retain.core.terms import LossName, restrict
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from retain.schedule import Stage
+from retain.training.schedule import Stage
 
 
 @dataclass(frozen=True)

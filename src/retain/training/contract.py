@@ -10,17 +10,17 @@ from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
 from retain.engines.base import EngineChoice
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 from retain.models.mlp import MLP
-from retain.models.tools import outputs_of
-from retain.module import Learner
-from retain.objective import Objective
-from retain.rows import Rows
-from retain.scenario import Scenario
-from retain.schedule import Plan, Stage
+from retain.core.networks import outputs_of
+from retain.training.learner import Learner
+from retain.core.objective import Objective
+from retain.core.rows import Rows
+from retain.training.scenario import Scenario
+from retain.training.schedule import Plan, Stage
 from retain.strategies.base import Strategy
 from retain.strategies.references import Finetune
-from retain.trainer import fit
+from retain.experiment.trainer import fit
 
 _WIDTH, _TASKS, _ROWS = 5, 3, 48
 _PLAN = Plan(batch_size=4, steps=8)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from retain.model_file import ModelFile
+from retain.tables.model_file import ModelFile
 from retain.tables import Schema
 from retain.tables.inputs import LINEAR_RANGE, PERIOD_DAYS, Category, Flag, Scaled
 

@@ -11,19 +11,19 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from retain.clock import Clock
+from retain.core.clock import Clock
 from retain.engines.average import Average
 from retain.engines.base import Engine, EngineChoice, Job, Precision, Watch
 from retain.engines.choice import choose_engine
-from retain.errors import RetainError
-from retain.evaluation.scorecard import Scorecard
-from retain.models.tools import frozen_copy, hold_batch_statistics, outputs_of, reset_weights
-from retain.objective import Objective
-from retain.scenario import Scenario
-from retain.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
+from retain.core.errors import RetainError
+from retain.training.scorecard import Scorecard
+from retain.core.networks import frozen_copy, hold_batch_statistics, outputs_of, reset_weights
+from retain.core.objective import Objective
+from retain.training.scenario import Scenario
+from retain.training.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
 from retain.strategies.base import Strategy
-from retain.task import Task
-from retain.terms import Term, check_terms
+from retain.core.task import Task
+from retain.core.terms import Term, check_terms
 
 _BEGIN, _TRAIN, _END = range(3)  # parts of a task that draw their own random numbers
 

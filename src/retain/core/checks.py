@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 _BLOCK_ROWS = 1024
 

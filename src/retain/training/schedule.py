@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from retain.errors import RetainError
-from retain.rows import Rows
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
 
 CHUNK_ROWS = 4096
 _CHUNK_VALUES = 2**22

@@ -14,10 +14,10 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
-_PACKAGED = Path(__file__).parent / "conf"
-CONF_FOLDER = str(_PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf")
+_PACKAGED = Path(__file__).parents[1] / "conf"
+CONF_FOLDER = str(_PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf")
 HYDRA_VERSION = "1.3"
 _GROUPS = (
     "experiment",
@@ -52,7 +52,7 @@ def build(key: str, node: Mapping[str, Any], *arguments: Any, **offered: Any) ->
     """Call the node's `_target_` with its settings, and with those of `offered` that it names."""
     from pydantic import ValidationError
 
-    from retain.checks import explain
+    from retain.core.checks import explain
 
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # a user's own modules, when run as an installed command

@@ -8,13 +8,13 @@ from torch import Tensor
 from torchmetrics.functional import mean_squared_error
 from torchmetrics.functional.classification import multiclass_accuracy
 
-from retain.errors import RetainError
-from retain.models.tools import outputs_of
-from retain.objective import Objective
-from retain.rows import Rows
-from retain.schedule import Chunk, Stage
+from retain.core.errors import RetainError
+from retain.core.networks import outputs_of
+from retain.core.objective import Objective
+from retain.core.rows import Rows
+from retain.training.schedule import Chunk, Stage
 from retain.strategies.base import Strategy
-from retain.task import Task
+from retain.core.task import Task
 
 Interval = int | Literal["auto"] | None
 _AUTO_EVALUATIONS = 20

@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from retain.errors import RetainError
-from retain.files import replacing
+from retain.core.errors import RetainError
+from retain.core.files import replacing
 from retain.models.mlp import MLP, Activation
-from retain.objective import Objective
+from retain.core.objective import Objective
 from retain.sketching import Sketch
 from retain.tables import Schema
 from retain.updating.report import Report

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from retain.errors import RetainError
-from retain.rows import Rows
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.updating.arrays import TaskName, read_arrays

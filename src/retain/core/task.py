@@ -8,10 +8,10 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from retain.models.tools import outputs_of
-from retain.objective import Objective
-from retain.rows import Rows
-from retain.terms import Term
+from retain.core.networks import outputs_of
+from retain.core.objective import Objective
+from retain.core.rows import Rows
+from retain.core.terms import Term
 
 
 @dataclass

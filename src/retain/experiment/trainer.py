@@ -12,8 +12,8 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 from tqdm import tqdm
 
-from retain.errors import RetainError
-from retain.module import Learner
+from retain.core.errors import RetainError
+from retain.training.learner import Learner
 
 
 def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -> None:

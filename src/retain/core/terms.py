@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from retain.errors import RetainError
+from retain.core.errors import RetainError
 
 LossName = Literal["cross_entropy", "squared_error"]
 RowLoss = Callable[[Tensor, Tensor], Tensor]

@@ -1,0 +1,1 @@
+"""Rows, loss terms, tasks and errors: what every other folder builds on."""

@@ -1,1 +1,0 @@
-"""Scores, and the measures of forgetting made from them."""

@@ -1,0 +1,1 @@
+"""The loop over tasks and chunks, with its schedules, devices, settings and scores."""
