@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 import retain
-from retain.data.images import images
 from retain.core.networks import outputs_of
+from retain.data.images import images
 
 _BATCH = 128
 

@@ -13,9 +13,9 @@ from statistics import fmean, variance
 from jobs import Setting, add_job_options, complete
 from pages import DOCS, render, spread, table
 
-from retain.training.configuration import compose
 from retain.core.errors import one_line_errors
 from retain.reporting import plots
+from retain.training.configuration import compose
 
 SEEDS = 3
 DATA = {"MNIST": "split_mnist", "Fashion-MNIST": "split_fashion"}

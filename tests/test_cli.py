@@ -14,8 +14,8 @@ from torch import nn
 
 from retain.cli import main
 from retain.commands.importing import read_mlp
-from retain.tables.model_file import ModelFile
 from retain.tables import read_table
+from retain.tables.model_file import ModelFile
 
 QUICK = "training.steps=100 holdout=0 hardware=cpu"
 TINY = "training.steps=2 holdout=0 hardware=cpu"

@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from retain.training.configuration import CONF_FOLDER, build, compose
-from retain.training.contract import check_strategy
 from retain.core.errors import RetainError
+from retain.core.terms import Term
 from retain.strategies.constraint import Constraint
 from retain.strategies.references import Finetune
-from retain.core.terms import Term
+from retain.training.configuration import CONF_FOLDER, build, compose
+from retain.training.contract import check_strategy
 
 
 def options(group):

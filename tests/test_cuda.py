@@ -7,14 +7,14 @@ import pytest
 import torch
 from torch import nn
 
-from retain.training.configuration import CONF_FOLDER, compose
+from retain.core.terms import Term
 from retain.engines.autograd import Autograd
 from retain.engines.base import Job
 from retain.experiment.assembly import assemble
 from retain.experiment.settings import Settings
-from retain.models.mlp import MLP
-from retain.core.terms import Term
 from retain.experiment.trainer import fit
+from retain.models.mlp import MLP
+from retain.training.configuration import CONF_FOLDER, compose
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

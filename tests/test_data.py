@@ -9,12 +9,12 @@ import pytest
 import torch
 from torchvision.datasets import MNIST
 
-from retain.data import bundled
-from retain.data.images import data_root, images
-from retain.data.scenarios import stream, task_sequence
 from retain.core.errors import RetainError
 from retain.core.packing import pack, unpack
 from retain.core.rows import Rows
+from retain.data import bundled
+from retain.data.images import data_root, images
+from retain.data.scenarios import stream, task_sequence
 from retain.training.schedule import Chunk, Plan, Stage, make_chunks, rows_of
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (5, 28, 28), dtype=np.uint8)

@@ -8,13 +8,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from retain.core.errors import RetainError
+from retain.core.terms import Term
 from retain.engines.autograd import Autograd
 from retain.engines.average import Average
 from retain.engines.base import Job, Watch
 from retain.engines.fused.engine import Fused
-from retain.core.errors import RetainError
 from retain.models.mlp import MLP
-from retain.core.terms import Term
 
 FUNCTIONS = {
     "identity": (lambda z: z, torch.ones_like),

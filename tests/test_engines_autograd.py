@@ -9,12 +9,12 @@ import torch
 from torch import nn
 from torch.optim import SGD, Adam, AdamW
 
+from retain.core.terms import Term, total_loss
 from retain.engines.autograd import Autograd
 from retain.engines.base import Job
 from retain.engines.cuda_graph import GraphedSteps, can_capture
 from retain.engines.plain import plain_layers
 from retain.models.mlp import MLP
-from retain.core.terms import Term, total_loss
 
 BATCH = 4
 

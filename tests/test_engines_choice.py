@@ -11,11 +11,11 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 from torch.optim import SGD, Adam
 
+from retain.core.errors import RetainError
+from retain.core.terms import Term
 from retain.engines.base import Job
 from retain.engines.choice import choose_engine
-from retain.core.errors import RetainError
 from retain.models.mlp import MLP
-from retain.core.terms import Term
 
 TERMS = [Term(torch.zeros(2, 4), torch.zeros(2, 4))]
 

@@ -6,10 +6,10 @@ from contextlib import nullcontext
 import pytest
 import torch
 
+from retain.core.terms import Term
 from retain.engines.base import Job, Watch
 from retain.engines.fused.engine import Fused
 from retain.models.mlp import MLP
-from retain.core.terms import Term
 
 
 def watched(model, inputs, winner_only):

@@ -8,19 +8,19 @@ import pytest
 import torch
 from lightning.pytorch import Callback
 
-from retain.training.configuration import compose
+from retain.core.errors import RetainError
+from retain.core.terms import Term, total_loss
+from retain.core.whitening import Whitening
 from retain.engines.average import Average
 from retain.engines.base import Job, Watch
 from retain.engines.choice import choose_engine
-from retain.core.errors import RetainError
 from retain.experiment.assembly import assemble
 from retain.experiment.settings import Settings
+from retain.experiment.trainer import fit
 from retain.models.cnn import small_cnn
 from retain.models.mlp import MLP
+from retain.training.configuration import compose
 from retain.training.schedule import make_chunks
-from retain.core.terms import Term, total_loss
-from retain.experiment.trainer import fit
-from retain.core.whitening import Whitening
 
 STREAM = (
     "scenario=stream optimizer=sgd model.hidden=[20] model.activation=tanh eval.every=7 "

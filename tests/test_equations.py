@@ -7,14 +7,13 @@ import pytest
 import torch
 from scipy.special import expit, logit, softmax
 
-from retain.models.mlp import MLP
-from retain.models.query import backward_queries
-from retain.training.learner import Learner
 from retain.core.objective import Objective
 from retain.core.rows import Rows
+from retain.core.task import Task
+from retain.experiment.trainer import fit
+from retain.models.mlp import MLP
+from retain.models.query import backward_queries
 from retain.samplers.base import Sampler
-from retain.training.scenario import Prior, Scenario
-from retain.training.schedule import Plan, Stage
 from retain.strategies.backward_query import BackwardQuery
 from retain.strategies.class_means import ClassMeans
 from retain.strategies.combine import Combine
@@ -26,8 +25,9 @@ from retain.strategies.references import Finetune
 from retain.strategies.replay import Joint, Replay
 from retain.strategies.sampling import Sampling
 from retain.strategies.si import SynapticIntelligence
-from retain.core.task import Task
-from retain.experiment.trainer import fit
+from retain.training.learner import Learner
+from retain.training.scenario import Prior, Scenario
+from retain.training.schedule import Plan, Stage
 
 RATE = 0.5
 rng = np.random.default_rng(0)

@@ -6,12 +6,12 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from retain.training.configuration import CONF_FOLDER, compose
-from retain.data.bundled import diabetes, digits
 from retain.core.errors import RetainError
+from retain.core.networks import reset_weights
+from retain.data.bundled import diabetes, digits
 from retain.experiment.settings import Settings
 from retain.models.mlp import MLP
-from retain.core.networks import reset_weights
+from retain.training.configuration import CONF_FOLDER, compose
 
 QUICK = "scenario.steps=20"
 

@@ -8,14 +8,14 @@ from torch import nn
 from retain.core.networks import frozen_copy, outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
+from retain.core.task import Task
+from retain.core.terms import total_loss
 from retain.samplers.auto import Auto
 from retain.samplers.inference.gaussian import Gaussian
 from retain.samplers.inference.head import refit_head
 from retain.samplers.inferred import Inferred
 from retain.sketching import Sketch
 from retain.strategies.sampling import Sampling
-from retain.core.task import Task
-from retain.core.terms import total_loss
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ import safetensors.torch
 import torch
 
 from retain import RetainError
-from retain.tables import model_file
 from retain.cli import main
+from retain.tables import model_file
 from retain.tables.model_file import ModelFile, digest, read_safetensors
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from retain.data.table import table as table_dataset
 from retain.core.errors import RetainError
+from retain.data.table import table as table_dataset
 from retain.tables import Schema, read_table
 
 ROWS = 60

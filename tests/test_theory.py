@@ -5,19 +5,19 @@ import pytest
 import torch
 
 from retain import theory
-from retain.models.mlp import MLP
-from retain.training.learner import Learner
 from retain.core.objective import Objective
 from retain.core.rows import Rows
+from retain.experiment.trainer import fit
+from retain.models.mlp import MLP
 from retain.samplers.simple import NewInputs, OldInputs
-from retain.training.scenario import Scenario
-from retain.training.schedule import Plan, Stage
 from retain.strategies.combine import Combine
 from retain.strategies.constraint import Constraint
 from retain.strategies.references import Frozen, Scratch
 from retain.strategies.replay import Joint
 from retain.strategies.sampling import Sampling
-from retain.experiment.trainer import fit
+from retain.training.learner import Learner
+from retain.training.scenario import Scenario
+from retain.training.schedule import Plan, Stage
 
 SEEDS = pytest.mark.parametrize("seed", range(12))
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from retain.training.configuration import build, compose
-from retain.data.dataset import Dataset
 from retain.core.rows import Rows
+from retain.data.dataset import Dataset
+from retain.training.configuration import build, compose
 
 _ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "identity": nn.Identity}
 

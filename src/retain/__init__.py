@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from retain.updating.api import Update, sketch, update
-    from retain.training.contract import check_strategy
     from retain.core.errors import RetainError
     from retain.core.objective import Objective
     from retain.core.rows import Rows
+    from retain.core.task import Task
+    from retain.core.terms import Term, total_loss
     from retain.samplers.base import Sampler
     from retain.sketching import Sketch
     from retain.strategies.base import Strategy
-    from retain.core.task import Task
-    from retain.core.terms import Term, total_loss
+    from retain.training.contract import check_strategy
+    from retain.updating.api import Update, sketch, update
     from retain.updating.report import Report
 
 __all__ = [

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from retain.commands.shared import classes_beyond, labelled_rows, print_notes
-from retain.tables.model_file import ModelFile
 from retain.tables import read_table
+from retain.tables.model_file import ModelFile
 from retain.updating.report import SKEW_NOTE, balanced_accuracy, format_score, is_skewed, score_of
 
 

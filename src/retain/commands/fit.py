@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 
 from retain.commands.shared import event_of, labelled_rows, print_notes, save_and_report
-from retain.training.configuration import build
 from retain.core.errors import RetainError
-from retain.tables.model_file import ModelFile, objective_of, require_size
-from retain.training.schedule import reseed
 from retain.tables import Schema, read_table
+from retain.tables.model_file import ModelFile, objective_of, require_size
+from retain.training.configuration import build
+from retain.training.schedule import reseed
 from retain.updating.recipe import Recipe
 from retain.updating.settings import Settings
 

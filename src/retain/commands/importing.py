@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from retain.core.errors import RetainError
-from retain.tables.model_file import chained, mlp_from_layers, read_safetensors, require_readable
 from retain.models.mlp import MLP, Activation
 from retain.tables import Schema, Table
 from retain.tables.columns import Column
 from retain.tables.inputs import Scaled
 from retain.tables.labels import label_key
+from retain.tables.model_file import chained, mlp_from_layers, read_safetensors, require_readable
 from retain.tables.table import quoted
 from retain.updating.growing import split_logit
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from retain.commands.shared import inputs_of, print_notes
 from retain.core.errors import RetainError
-from retain.tables.model_file import ModelFile
 from retain.core.networks import outputs_of
 from retain.tables import read_table, write_predictions
+from retain.tables.model_file import ModelFile
 
 
 def run(model: Path, table: Path, output: Path, probabilities: bool) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from retain.tables.model_file import Event, ModelFile
 from retain.core.rows import Rows
 from retain.tables import Schema, Table
+from retain.tables.model_file import Event, ModelFile
 from retain.tables.table import listed
 from retain.updating.report import Report
 

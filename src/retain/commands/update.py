@@ -15,12 +15,12 @@ from retain.commands.shared import (
     save_and_report,
 )
 from retain.core.errors import RetainError
-from retain.tables.model_file import ModelFile, is_model_file, objective_of
-from retain.models.mlp import MLP, Activation
 from retain.core.rows import Rows
-from retain.training.scenario import Prior
+from retain.models.mlp import MLP, Activation
 from retain.tables import Schema, Table, read_table
+from retain.tables.model_file import ModelFile, is_model_file, objective_of
 from retain.tables.table import listed
+from retain.training.scenario import Prior
 from retain.updating.growing import add_classes, add_inputs
 from retain.updating.recipe import Recipe
 from retain.updating.settings import Settings

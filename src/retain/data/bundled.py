@@ -8,8 +8,8 @@ import torch
 from pydantic import PositiveInt
 
 from retain.core.checks import checked
-from retain.data.dataset import Dataset
 from retain.core.rows import Rows
+from retain.data.dataset import Dataset
 
 
 def digits() -> Dataset:

@@ -14,9 +14,9 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from retain.core.checks import checked
-from retain.data.dataset import Dataset
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
+from retain.data.dataset import Dataset
 
 _TORCHVISION_NAMES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
 _SIDE = 28

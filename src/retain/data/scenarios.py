@@ -11,9 +11,9 @@ from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from retain.core.checks import checked
-from retain.data.dataset import Dataset
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
+from retain.data.dataset import Dataset
 from retain.training.scenario import Scenario
 from retain.training.schedule import Plan, Stage
 

@@ -10,9 +10,9 @@ import torch
 from pydantic import Field
 
 from retain.core.checks import checked
-from retain.data.dataset import Dataset
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
+from retain.data.dataset import Dataset
 from retain.tables import Schema, read_table
 from retain.tables.splitting import choose_test_rows, task_numbers
 from retain.tables.target import Task, choose_task, rows_with_target

@@ -6,13 +6,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from retain.core.networks import outputs_of
+from retain.core.terms import Term
 from retain.engines.base import Job, Watch, distinct_inputs
 from retain.engines.cuda_graph import GraphedSteps, Step, can_capture
 from retain.engines.passes import passes_for
 from retain.engines.slopes import Slopes
 from retain.engines.stepper import Stepper
-from retain.core.networks import outputs_of
-from retain.core.terms import Term
 
 
 class Autograd:

@@ -8,9 +8,9 @@ from typing import Literal, Protocol
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from retain.engines.average import Average
 from retain.core.terms import Term
 from retain.core.whitening import Whitening
+from retain.engines.average import Average
 
 EngineChoice = Literal["auto", "autograd", "fused"]
 Precision = Literal["32", "bf16"]

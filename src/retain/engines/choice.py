@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from retain.core.errors import RetainError
+from retain.core.terms import Term
 from retain.engines.autograd import Autograd
 from retain.engines.base import Engine, EngineChoice, Job
 from retain.engines.fused.limits import is_faster, obstacle
 from retain.engines.whitened import Whitened
-from retain.core.errors import RetainError
-from retain.core.terms import Term
 
 
 def choose_engine(

@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Sequence
 import torch
 from torch import Tensor, nn
 
+from retain.core.terms import Term
 from retain.engines.base import Job
 from retain.engines.plain import model_has_hooks
 from retain.models.mlp import MLP
-from retain.core.terms import Term
 
 Step = Callable[[Sequence[Tensor]], Tensor]
 

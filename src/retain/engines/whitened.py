@@ -6,11 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from retain.engines.base import Engine, Job, Watch, distinct_inputs
 from retain.core.errors import RetainError
-from retain.models.mlp import MLP
 from retain.core.terms import Term
 from retain.core.whitening import Whitening
+from retain.engines.base import Engine, Job, Watch, distinct_inputs
+from retain.models.mlp import MLP
 
 
 class Whitened:

@@ -10,10 +10,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from retain.training.configuration import CONF_FOLDER, HYDRA_VERSION, plain_errors, resolve
 from retain.core.errors import one_line_errors
 from retain.experiment import sweep
 from retain.reporting.text import describe_run
+from retain.training.configuration import CONF_FOLDER, HYDRA_VERSION, plain_errors, resolve
 
 _HELP = """Teach a trained network new data without forgetting the old.
 

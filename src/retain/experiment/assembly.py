@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from retain.training.configuration import build
 from retain.core.errors import RetainError
-from retain.training.scorecard import Scorecard
-from retain.experiment.settings import ObjectiveSettings, Settings
 from retain.core.networks import outputs_of
-from retain.training.learner import Learner
 from retain.core.objective import Objective
+from retain.experiment.settings import ObjectiveSettings, Settings
+from retain.strategies.base import Strategy
+from retain.training.configuration import build
+from retain.training.learner import Learner
 from retain.training.scenario import Scenario
 from retain.training.schedule import reseed
-from retain.strategies.base import Strategy
+from retain.training.scorecard import Scorecard
 
 
 def assemble(settings: Settings) -> Learner:

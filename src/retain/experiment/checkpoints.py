@@ -15,10 +15,10 @@ import torch
 from filelock import FileLock
 from lightning.pytorch import Callback, Trainer
 
+from retain.core.rows import Rows
 from retain.experiment.folder import load_checkpoint, save_checkpoint
 from retain.experiment.settings import Settings
 from retain.training.learner import Learner
-from retain.core.rows import Rows
 
 
 class Stopped(SystemExit):

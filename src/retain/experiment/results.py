@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 
-from retain.training import metrics
 from retain.experiment.board import Board
 from retain.experiment.folder import RunFolder, write_json
-from retain.training.learner import Learner
 from retain.reporting.runs import CURVE
+from retain.training import metrics
+from retain.training.learner import Learner
 
 _PACKAGES = ("retain", "torch", "lightning", "hydra-core", "numpy", "numba")
 

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from retain.training.configuration import compose
 from retain.core.errors import RetainError
 from retain.experiment.folder import RunFolder, load_checkpoint, write_json
 from retain.experiment.settings import Settings
 from retain.reporting.runs import read_json
+from retain.training.configuration import compose
 
 
 def run(overrides: Sequence[str], folder: str | Path) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from retain.models.mlp import MLP
 from retain.core.objective import Objective
 from retain.core.terms import row_losses
+from retain.models.mlp import MLP
 
 _LOW, _HIGH = 0.01, 0.99
 _ASCENT_STEPS = 100

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from retain.core.checks import Share, checked
 from retain.core.rows import Rows, draw_evenly
-from retain.samplers.inferred import Inferred
-from retain.samplers.sketch import SketchSampler
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.samplers.inferred import Inferred
+from retain.samplers.sketch import SketchSampler
 
 _MOST_FOLDED_ROWS = 16384
 

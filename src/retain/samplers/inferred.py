@@ -7,12 +7,12 @@ from torch import Tensor, nn
 from retain.core.checks import Share, checked
 from retain.core.networks import frozen_copy
 from retain.core.rows import Rows, draw_evenly
+from retain.core.task import Task
+from retain.core.terms import Term
 from retain.samplers.base import Sampler
 from retain.samplers.inference.doubt import Doubt
 from retain.samplers.inference.inversion import Surroundings, invert
 from retain.samplers.inference.nearness import Nearness
-from retain.core.task import Task
-from retain.core.terms import Term
 
 _INVERSIONS = 4096
 _SETTLING_ROWS = 4096

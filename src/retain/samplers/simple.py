@@ -6,8 +6,8 @@ from torch import Tensor
 from retain.core.errors import RetainError
 from retain.core.packing import packed_with, unpack
 from retain.core.rows import Rows, draw_evenly
-from retain.samplers.base import Sampler
 from retain.core.task import Task
+from retain.samplers.base import Sampler
 
 
 class NewInputs(Sampler):

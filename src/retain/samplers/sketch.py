@@ -7,9 +7,9 @@ from torch import Tensor
 from retain.core.checks import checked
 from retain.core.errors import RetainError
 from retain.core.rows import Rows, draw_evenly
+from retain.core.task import Task
 from retain.samplers.base import Sampler
 from retain.sketching import Sketch
-from retain.core.task import Task
 
 
 class SketchSampler(Sampler):

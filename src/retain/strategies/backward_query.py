@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from retain.core.errors import RetainError
-from retain.models.query import backward_queries
 from retain.core.objective import Objective
 from retain.core.rows import Rows
-from retain.strategies.base import Strategy
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.models.query import backward_queries
+from retain.strategies.base import Strategy
 
 
 class BackwardQuery(Strategy):

@@ -2,8 +2,8 @@
 
 import torch
 
-from retain.strategies.backward_query import BackwardQuery
 from retain.core.task import Task
+from retain.strategies.backward_query import BackwardQuery
 
 
 class ClassMeans(BackwardQuery):

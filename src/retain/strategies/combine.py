@@ -5,8 +5,8 @@ from torch import Tensor
 
 from retain.core.checks import Share, checked
 from retain.core.networks import frozen_copy, outputs_of
-from retain.strategies.references import Scratch
 from retain.core.task import Task
+from retain.strategies.references import Scratch
 
 
 class Combine(Scratch):

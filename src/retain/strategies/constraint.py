@@ -4,9 +4,9 @@ from pydantic import NonNegativeFloat
 
 from retain.core.checks import checked
 from retain.core.rows import Rows
-from retain.strategies.base import Strategy
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.strategies.base import Strategy
 
 
 class Constraint(Strategy):

@@ -7,9 +7,9 @@ from torch import Tensor
 from retain.core.checks import Share, checked
 from retain.core.networks import outputs_of
 from retain.core.rows import Rows
-from retain.strategies.replay import Replay
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.strategies.replay import Replay
 
 
 class DarkReplay(Replay):

@@ -6,8 +6,8 @@ from torch.func import functional_call, grad, vmap
 
 from retain.core.errors import RetainError
 from retain.core.networks import frozen_copy
-from retain.strategies.anchored import Anchored, trainable
 from retain.core.task import Task
+from retain.strategies.anchored import Anchored, trainable
 
 _FISHER_ROWS = 1024
 _GRADIENT_VALUES = 2**23  # how many per-row gradient entries to hold at once

@@ -7,9 +7,9 @@ from retain.core.checks import checked
 from retain.core.errors import RetainError
 from retain.core.objective import Objective
 from retain.core.rows import Rows
-from retain.strategies.base import Strategy
 from retain.core.task import Task
 from retain.core.terms import Term, row_losses
+from retain.strategies.base import Strategy
 
 
 class LearningWithoutForgetting(Strategy):

@@ -1,9 +1,9 @@
 """The references that keep nothing and protect nothing, or learn nothing."""
 
 from retain.core.rows import Rows
-from retain.strategies.base import Strategy
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.strategies.base import Strategy
 
 
 class Finetune(Strategy):

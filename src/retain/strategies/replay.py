@@ -7,9 +7,9 @@ from torch import Tensor
 from retain.core.checks import Share, checked
 from retain.core.packing import pack, packed_with, unpack
 from retain.core.rows import Rows, draw_evenly
-from retain.strategies.base import Strategy
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.strategies.base import Strategy
 
 
 class Joint(Strategy):

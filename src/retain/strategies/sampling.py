@@ -6,10 +6,10 @@ from torch import Tensor
 from retain.core.checks import Share, checked
 from retain.core.errors import RetainError
 from retain.core.rows import Rows, draw_evenly
-from retain.samplers.base import Sampler
-from retain.strategies.base import Strategy
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.samplers.base import Sampler
+from retain.strategies.base import Strategy
 
 _PICTURES = 40
 

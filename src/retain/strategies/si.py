@@ -4,8 +4,8 @@ import torch
 from torch import nn
 
 from retain.core.errors import RetainError
-from retain.strategies.anchored import Anchored, trainable
 from retain.core.task import Task
+from retain.strategies.anchored import Anchored, trainable
 
 _DAMPING = 0.1
 

@@ -5,9 +5,9 @@ from pydantic import PositiveFloat, PositiveInt
 
 from retain.core.checks import checked
 from retain.core.errors import RetainError
-from retain.strategies.references import Finetune
 from retain.core.task import Task
 from retain.core.whitening import Whitening
+from retain.strategies.references import Finetune
 
 
 class WhitenedFinetune(Finetune):

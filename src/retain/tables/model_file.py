@@ -15,8 +15,8 @@ from torch import Tensor
 
 from retain.core.errors import RetainError
 from retain.core.files import replacing
-from retain.models.mlp import MLP, Activation
 from retain.core.objective import Objective
+from retain.models.mlp import MLP, Activation
 from retain.sketching import Sketch
 from retain.tables import Schema
 from retain.updating.report import Report

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from retain.tables.model_file import ModelFile
 from retain.tables import Schema
 from retain.tables.inputs import LINEAR_RANGE, PERIOD_DAYS, Category, Flag, Scaled
+from retain.tables.model_file import ModelFile
 
 _OPSET, _IR_VERSION = 17, 8
 _ACTIVATIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "identity": "Identity"}

@@ -9,18 +9,18 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from retain.engines.base import EngineChoice
 from retain.core.errors import RetainError
-from retain.models.mlp import MLP
 from retain.core.networks import outputs_of
-from retain.training.learner import Learner
 from retain.core.objective import Objective
 from retain.core.rows import Rows
-from retain.training.scenario import Scenario
-from retain.training.schedule import Plan, Stage
+from retain.engines.base import EngineChoice
+from retain.experiment.trainer import fit
+from retain.models.mlp import MLP
 from retain.strategies.base import Strategy
 from retain.strategies.references import Finetune
-from retain.experiment.trainer import fit
+from retain.training.learner import Learner
+from retain.training.scenario import Scenario
+from retain.training.schedule import Plan, Stage
 
 _WIDTH, _TASKS, _ROWS = 5, 3, 48
 _PLAN = Plan(batch_size=4, steps=8)

@@ -12,18 +12,18 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
 from retain.core.clock import Clock
+from retain.core.errors import RetainError
+from retain.core.networks import frozen_copy, hold_batch_statistics, outputs_of, reset_weights
+from retain.core.objective import Objective
+from retain.core.task import Task
+from retain.core.terms import Term, check_terms
 from retain.engines.average import Average
 from retain.engines.base import Engine, EngineChoice, Job, Precision, Watch
 from retain.engines.choice import choose_engine
-from retain.core.errors import RetainError
-from retain.training.scorecard import Scorecard
-from retain.core.networks import frozen_copy, hold_batch_statistics, outputs_of, reset_weights
-from retain.core.objective import Objective
+from retain.strategies.base import Strategy
 from retain.training.scenario import Scenario
 from retain.training.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
-from retain.strategies.base import Strategy
-from retain.core.task import Task
-from retain.core.terms import Term, check_terms
+from retain.training.scorecard import Scorecard
 
 _BEGIN, _TRAIN, _END = range(3)  # parts of a task that draw their own random numbers
 

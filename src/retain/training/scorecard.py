@@ -12,9 +12,9 @@ from retain.core.errors import RetainError
 from retain.core.networks import outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
-from retain.training.schedule import Chunk, Stage
-from retain.strategies.base import Strategy
 from retain.core.task import Task
+from retain.strategies.base import Strategy
+from retain.training.schedule import Chunk, Stage
 
 Interval = int | Literal["auto"] | None
 _AUTO_EVALUATIONS = 20

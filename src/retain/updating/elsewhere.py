@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
-from retain.training.scenario import Prior
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
+from retain.training.scenario import Prior
 from retain.updating.foreign import WorkingCopy
 from retain.updating.known_classes import known_classes
 from retain.updating.learning import Learned, learn

@@ -7,10 +7,10 @@ everywhere, so they never win. Protecting them would teach the model to go on ig
 import torch
 from torch import Tensor, nn
 
-from retain.models.query import ascend
 from retain.core.networks import frozen_copy, outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
+from retain.models.query import ascend
 from retain.sketching import Sketch
 
 _EVIDENCE_ROWS = 4096

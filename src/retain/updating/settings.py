@@ -6,9 +6,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from retain.core.checks import explain
-from retain.training.configuration import compose
 from retain.core.errors import RetainError
 from retain.experiment.settings import HardwareSettings
+from retain.training.configuration import compose
 
 
 class TrainingSettings(BaseModel):

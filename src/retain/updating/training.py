@@ -10,21 +10,21 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor, nn
 
-from retain.training.configuration import build, compose
 from retain.core.errors import RetainError
-from retain.experiment.assembly import make_optimizer
-from retain.experiment.hardware import threads, trainer_options
-from retain.training.learner import Learner
 from retain.core.objective import Objective
 from retain.core.rows import Rows
+from retain.experiment.assembly import make_optimizer
+from retain.experiment.hardware import threads, trainer_options
+from retain.experiment.trainer import Progress, fit
 from retain.samplers.base import Sampler
 from retain.samplers.sketch import SketchSampler
-from retain.training.scenario import Prior, Scenario
-from retain.training.schedule import Stage
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.strategies.references import Finetune
-from retain.experiment.trainer import Progress, fit
+from retain.training.configuration import build, compose
+from retain.training.learner import Learner
+from retain.training.scenario import Prior, Scenario
+from retain.training.schedule import Stage
 from retain.updating.recipe import Recipe
 from retain.updating.report import score_of
 from retain.updating.settings import Settings

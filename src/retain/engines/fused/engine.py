@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from retain.core.terms import Term, check_terms
 from retain.engines.base import Job, Watch, distinct_inputs
 from retain.engines.fused.layout import Losses, Network, Trace, aligned_zeros, rows_of_vectors
 from retain.engines.fused.moves import add_to_matrix, move_average
 from retain.engines.fused.replay import Replay
 from retain.engines.fused.steps import Scratch, take_steps
 from retain.models.mlp import MLP
-from retain.core.terms import Term, check_terms
 
 # A longer block makes the first layer's products more efficient, and its correction dearer.
 _BLOCK_ROWS = 30

@@ -8,10 +8,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from retain.core.terms import Term
 from retain.engines.fused.activations import CODES
 from retain.engines.fused.vectors import LANES
 from retain.models.mlp import MLP
-from retain.core.terms import Term
 
 
 def padded(width: int) -> int:

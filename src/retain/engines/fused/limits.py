@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 
+from retain.core.terms import Term
 from retain.engines.base import Job, distinct_inputs
 from retain.engines.plain import why_not_plain_mlp, why_not_plain_sgd
-from retain.core.terms import Term
 
 # What a step of autograd costs whatever its rows, as a number of multiplications.
 _LAYER_OVERHEAD = 1.5e6

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from retain.engines.fused.compiling import inlined
 from retain.core.terms import EXCLUDED_LOGIT
+from retain.engines.fused.compiling import inlined
 
 
 @inlined

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from retain.core.rows import Rows
-from retain.samplers.inference.gaussian import distances, fit_each_class
 from retain.core.task import Task
 from retain.core.terms import Term, restrict
+from retain.samplers.inference.gaussian import distances, fit_each_class
 
 _SHARPNESS = 5.0
 _RIDGE = 1e-3  # as a share of the outputs' variance

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from retain.core.rows import Rows
-from retain.samplers.inference.gaussian import distances, fit_each_class
-from retain.samplers.inference.head import refit_head
 from retain.core.task import Task
 from retain.core.terms import Term
+from retain.samplers.inference.gaussian import distances, fit_each_class
+from retain.samplers.inference.head import refit_head
 
 # These put the logits of typical rows near 0, where a fresh network starts.
 _SLOPE = 0.5
