@@ -177,8 +177,8 @@ def test_rounding_errs_by_at_most_half_a_step(bits, steps):
     assert (error.abs() <= vectors.abs().amax(1, keepdim=True) / steps / 2 + 1e-6).all()
 
 
-@pytest.mark.parametrize(("rows", "keeps_strays"), [(50, False), (400, True)])
-def test_a_small_class_is_sampled_only_where_the_old_network_gives_it(rows, keeps_strays):
+@pytest.mark.parametrize(("rows", "keeps_mislabelled"), [(50, False), (400, True)])
+def test_a_small_class_is_sampled_only_where_the_old_network_gives_it(rows, keeps_mislabelled):
     torch.manual_seed(0)
     labels = torch.arange(2 * rows) % 2
     inputs = torch.stack([torch.randn(2 * rows), 10.0 * labels + torch.rand(2 * rows)], 1)
@@ -190,4 +190,4 @@ def test_a_small_class_is_sampled_only_where_the_old_network_gives_it(rows, keep
     sampler.begin_task(task)
     drawn = sampler.draw(task, task.rows)
     assert len(drawn) == 2 * rows
-    assert ((drawn[:, 0] > 0) != (drawn[:, 1] > 5)).any() == keeps_strays
+    assert ((drawn[:, 0] > 0) != (drawn[:, 1] > 5)).any() == keeps_mislabelled

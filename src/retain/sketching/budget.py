@@ -16,7 +16,7 @@ LOWEST_RANK = 12
 
 
 @dataclass(frozen=True)
-class Plan:
+class Allocation:
     dimensions: int
     basis_bits: int
     components: int
@@ -24,7 +24,7 @@ class Plan:
     factor_bits: int
 
 
-def plan(budget: int, columns: Columns, rows: float) -> Plan:
+def allocate(budget: int, columns: Columns, rows: float) -> Allocation:
     """The richest mixture of this many rows that fits in `budget` bytes."""
     width = columns.width
     # The row count, then a centre and a gain at 16 bits and a noise level at 8 for each column.
@@ -49,9 +49,9 @@ def plan(budget: int, columns: Columns, rows: float) -> Plan:
     components = max(1, min(int(rows // AVERAGE_ROWS), affordable))
     each = free // components
     if _component_bytes(dimensions, dimensions, 8) <= each:
-        return Plan(dimensions, basis_bits, components, dimensions, 8)
+        return Allocation(dimensions, basis_bits, components, dimensions, 8)
     rank = (each - _component_bytes(dimensions, 0, 4)) // quantised_bytes(dimensions, 4)
-    return Plan(dimensions, basis_bits, components, min(rank, dimensions), 4)
+    return Allocation(dimensions, basis_bits, components, min(rank, dimensions), 4)
 
 
 def safe_rank(rows: float, width: int) -> int:

@@ -74,7 +74,7 @@ class Columns:
             unit[:, flags] = (wins & ((self.group[flags] > 0) | (scores > 0.5))).float()
         return unit
 
-    def witnesses(self, generator: torch.Generator) -> Tensor:
+    def covering_rows(self, generator: torch.Generator) -> Tensor:
         """Made-up rows that show all that the rules allow, to stand in for rows now gone."""
         flags, _ = self._groups
         latent = torch.rand(64 + len(flags), self.width, generator=generator)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from retain.sketching.budget import FEWEST_ROWS, Plan, plan, safe_rank
+from retain.sketching.budget import FEWEST_ROWS, Allocation, allocate, safe_rank
 from retain.sketching.clustering import cluster
 from retain.sketching.columns import Columns
 from retain.sketching.mixture import Mixture
@@ -25,7 +25,7 @@ def fit_mixture(
 ) -> Mixture:
     """Fit a class of `rows` rows. Each point counts as its weight in rows, which is at most 1."""
     total = round(float(weights.double().sum()))
-    sizes = plan(budget, columns, total)
+    sizes = allocate(budget, columns, total)
     unit, shares = columns.to_unit(points), weights / weights.sum()
     filled, basis = fit_subspace(unit, shares, sizes.dimensions, generator)
     centre = shares @ filled
@@ -55,7 +55,7 @@ def _principal_axes(centred: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _fit_components(
-    codes: Tensor, scales: Tensor, weights: Tensor, sizes: Plan, generator: torch.Generator
+    codes: Tensor, scales: Tensor, weights: Tensor, sizes: Allocation, generator: torch.Generator
 ) -> Tensors:
     """Cluster the codes, and describe each cluster. `scales` turn codes into distances."""
     points, dimensions = codes * scales, len(scales)

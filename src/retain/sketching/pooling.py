@@ -24,8 +24,8 @@ class Pool:
     generator: torch.Generator
 
     def columns(self) -> Columns:
-        witnesses = [mixture.columns.witnesses(self.generator) for mixture in self.old.values()]
-        return Columns.detect([self.table, *map(self._padded, witnesses)])
+        old_rows = [mixture.columns.covering_rows(self.generator) for mixture in self.old.values()]
+        return Columns.detect([self.table, *map(self._padded, old_rows)])
 
     def points(self, label: int, columns: Columns) -> tuple[Tensor, Tensor, int]:
         """A class's points, the rows that each counts as, and the class's rows in all."""
