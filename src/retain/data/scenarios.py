@@ -1,6 +1,5 @@
 """Ways to cut a data set into tasks."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
@@ -48,14 +47,10 @@ def task_sequence(
         raise RetainError("regression has no classes: it needs scenario.kind=domain and parts")
     if by == "classes":
         scenario = _by_classes(dataset, plan, tasks, kind, seed if shuffle_classes else 0)
+    elif by == "parts":
+        scenario = _of_kind(_by_parts(dataset, plan), dataset.classes, kind)
     else:
-        if by == "parts":
-            stages = _by_parts(dataset, plan)
-        else:
-            stages = _by_transforms(dataset, plan, _transforms(dataset, by, tasks, seed))
-        scenario = Scenario(stages, dataset.classes)
-        if kind != "domain":
-            scenario = _with_own_classes(scenario, kind)
+        scenario = _of_kind(_by_transforms(dataset, plan, by, tasks, seed), dataset.classes, kind)
     return replace(scenario, equal_tasks=equal_tasks)
 
 
@@ -142,42 +137,32 @@ def _by_parts(dataset: Dataset, plan: Plan) -> list[Stage]:
     ]
 
 
-def _transforms(
-    dataset: Dataset, by: str, tasks: int, seed: int
-) -> list[Callable[[Tensor], Tensor]]:
-    """One for each task after the first, which sees the inputs as they are."""
-    row = dataset.train.inputs[0]
-    if by == "permutation":
-        generator = torch.Generator().manual_seed(seed)
-        orders = [torch.randperm(row.numel(), generator=generator) for _ in range(1, tasks)]
-        return [partial(_permute, order=order) for order in orders]
-    if row.ndim != 3:
+def _by_transforms(dataset: Dataset, plan: Plan, by: str, tasks: int, seed: int) -> list[Stage]:
+    """The first task has the inputs as they are; each later one permutes or rotates them."""
+    train, test, row = dataset.train, dataset.test, dataset.train.inputs[0]
+    if by == "rotation" and row.ndim != 3:
         raise RetainError("scenario.by=rotation needs images")
-    return [partial(_rotate, degrees=180 * number / tasks) for number in range(1, tasks)]
+    stages, generator = [Stage(train, plan, test)], torch.Generator().manual_seed(seed)
+    for number in range(1, tasks):
+        transform = partial(_rotate, degrees=180 * number / tasks)
+        if by == "permutation":
+            transform = partial(_permute, order=torch.randperm(row.numel(), generator=generator))
+        stages.append(Stage(train, plan, Rows(transform(test.inputs), test.targets), transform))
+    return stages
 
 
-def _by_transforms(
-    dataset: Dataset, plan: Plan, transforms: list[Callable[[Tensor], Tensor]]
-) -> list[Stage]:
-    test = dataset.test
-    return [Stage(dataset.train, plan, test)] + [
-        Stage(dataset.train, plan, Rows(transform(test.inputs), test.targets), transform)
-        for transform in transforms
-    ]
-
-
-def _with_own_classes(scenario: Scenario, kind: Kind) -> Scenario:
-    """Give each task a copy of the classes."""
-    classes, tasks = scenario.classes or 0, len(scenario.stages)
-    stages = []
-    for number, stage in enumerate(scenario.stages):
+def _of_kind(stages: list[Stage], classes: int | None, kind: Kind) -> Scenario:
+    """The tasks share their outputs under "domain"; otherwise each gets a copy of the classes."""
+    if classes is None or kind == "domain":
+        return Scenario(stages, classes)
+    for number, stage in enumerate(stages):
         assert stage.test is not None
         train, test = (
-            Rows(rows.inputs, rows.targets + number * classes) for rows in (stage.train, stage.test)
+            Rows(r.inputs, r.targets + number * classes) for r in (stage.train, stage.test)
         )
-        stages.append(replace(stage, train=train, test=test))
-    heads = torch.arange(tasks).repeat_interleave(classes) if kind == "task" else None
-    return Scenario(stages, tasks * classes, heads)
+        stages[number] = replace(stage, train=train, test=test)
+    heads = torch.arange(len(stages)).repeat_interleave(classes) if kind == "task" else None
+    return Scenario(stages, len(stages) * classes, heads)
 
 
 def _permute(inputs: Tensor, order: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import hydra
@@ -31,20 +32,18 @@ def job(config: DictConfig) -> float:
     """Run one job. Returns a score for sweepers to maximise: accuracy, or minus the error."""
     hydra_config = HydraConfig.get()
     folder = Path(hydra_config.runtime.output_dir)
-    if hydra_config.mode != RunMode.MULTIRUN:
-        return _run(config, folder)
-    with sweep.surviving_failure(folder):
-        return _run(config, folder)
-    return -math.inf  # NaN would end an Optuna study
+    is_sweep = hydra_config.mode == RunMode.MULTIRUN
+    with sweep.surviving_failure(folder) if is_sweep else nullcontext():
+        return _run(config, folder, is_sweep)
+    return -math.inf  # the job failed, and NaN would end an Optuna study
 
 
-def _run(config: DictConfig, folder: Path) -> float:
+def _run(config: DictConfig, folder: Path, is_sweep: bool) -> float:
     from retain.experiment.run import run_settings
     from retain.experiment.settings import Settings
 
     hydra_config = HydraConfig.get()
     values = resolve(config, hydra_config.runtime.choices)
-    is_sweep = hydra_config.mode == RunMode.MULTIRUN
     if is_sweep:
         sweep.adapt(values, hydra_config)
     settings = Settings.parse(values)

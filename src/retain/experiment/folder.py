@@ -2,7 +2,6 @@
 
 import io
 import json
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,14 +74,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
         version = content["format"]
-    except (
-        pickle.UnpicklingError,
-        RuntimeError,
-        OSError,
-        EOFError,
-        LookupError,
-        TypeError,
-    ) as error:
+    except Exception as error:  # torch.load raises errors of many kinds
         raise RetainError(f"{path} is damaged; delete it to start again") from error
     if version != CHECKPOINT_FORMAT:
         raise RetainError(f"{path} has format {version}, which needs a newer retain")

@@ -1,4 +1,4 @@
-"""What a multirun adds to its jobs: lasting folder names, a record of failures, a summary."""
+"""What a multirun adds to its jobs: lasting folder names, a record of failures and a summary."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from retain.core.errors import RetainError, one_line
 from retain.reporting.runs import FAILURE, find_failures, find_runs
 from retain.reporting.summary import group_runs
-from retain.reporting.text import describe_groups
+from retain.reporting.text import align, comparison_rows
 
 _NAME_LENGTH = 120
 
@@ -66,7 +66,8 @@ class Summary(Callback):
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         folder = Path(config.hydra.sweep.dir)
         if runs := find_runs(folder):
-            print(f"\n{describe_groups(group_runs(runs))}\n\nFor plots: retain report {folder}")
+            table = align(comparison_rows(group_runs(runs)))
+            print(f"\n{table}\n\nFor plots: retain report {folder}")
         # An older failure belongs to a job that this sweep no longer has.
         lines = [
             f"error: job {job.name} failed: {reason}"

@@ -5,6 +5,7 @@ import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from retain.core.files import as_cell, replacing
 from retain.reporting import plots
 from retain.reporting.runs import Run, find_failures, find_runs
 from retain.reporting.summary import MEASURES, Group, group_runs
-from retain.reporting.text import comparison_rows, describe_groups
+from retain.reporting.text import align, comparison_rows
 
 _MOST_LINES = 20  # in one plot, which has as many colours
 _PROBLEM = ("data.path", "data.target", "scenario.kind", "scenario.by", "scenario.tasks")
@@ -33,7 +34,7 @@ def write_report(folder: Path) -> str:
         _write_summary(draft, groups)
     with replacing(folder / "report.html") as draft:
         draft.write_text(page, encoding="utf-8")
-    return f"{describe_groups(groups)}\n\nWrote report.html and summary.csv in {folder}"
+    return f"{align(comparison_rows(groups))}\n\nWrote report.html and summary.csv in {folder}"
 
 
 def _write_summary(path: Path, groups: Sequence[Group]) -> None:
@@ -42,9 +43,9 @@ def _write_summary(path: Path, groups: Sequence[Group]) -> None:
         row: dict[str, Any] = {"setting": group.label, "seeds": len(group.runs)}
         row["metric"] = group.metric
         for measure in MEASURES:
-            estimate = group.estimate(measure)
-            row[f"{measure}_mean"] = estimate and estimate.mean
-            row[f"{measure}_stderr"] = estimate and estimate.error
+            values = group.values(measure)
+            row[f"{measure}_mean"] = fmean(values) if values else None
+            row[f"{measure}_stderr"] = stdev(values) / len(values) ** 0.5 if values[1:] else None
         rows.append(row | {k.removeprefix("names."): v for k, v in group.settings.items()})
     columns = list(dict.fromkeys(key for row in rows for key in row))
     with path.open("w", newline="", encoding="utf-8") as file:
@@ -59,11 +60,12 @@ def _page(folder: Path, groups: Sequence[Group]) -> str:
     environment = Environment(loader=PackageLoader("retain.reporting", "."), autoescape=True)
     return environment.get_template("report.html.j2").render(
         title=folder.resolve().name,
+        folder=folder,
         header=header,
         rows=rows,
         failures={job.relative_to(folder): why for job, why in find_failures(folder).items()},
         comparisons=_comparisons(groups),
-        groups=[_details(folder, group) for group in groups],
+        groups=[(group, _images(group)) for group in groups],
     )
 
 
@@ -97,35 +99,22 @@ def _comparison(title: str, groups: Sequence[Group]) -> dict[str, str]:
         axes[1].set(title="First task")
 
     spread, (box_axes,) = plots.new_figure(11, 1 + 0.35 * len(groups))
-    if is_stream:
-        plots.boxes(box_axes, {label: _stream_scores(each) for label, each in runs.items()})
-    else:
-        plots.boxes(box_axes, {k: [run.results["final"] for run in v] for k, v in runs.items()})
-    box_axes.set_xlabel(
-        f"{metric} " + ("at every evaluation" if is_stream else "at the end, by seed")
-    )
+    plots.boxes(box_axes, {label: _scores(each, is_stream) for label, each in runs.items()})
+    box_axes.set_xlabel(f"{metric} at {'every evaluation' if is_stream else 'the end, by seed'}")
     return {"title": title, "curves": _embed(curves), "boxes": _embed(spread)}
 
 
-def _stream_scores(runs: Sequence[Run]) -> list[float]:
+def _scores(runs: Sequence[Run], is_stream: bool) -> list[float]:
+    if not is_stream:
+        return [run.results["final"] for run in runs]
     return [scores[-1] for run in runs for _, scores in run.curve() if len(scores) > 1]
 
 
-def _details(folder: Path, group: Group) -> dict[str, Any]:
+def _images(group: Group) -> dict[str, Any]:
     figure, (axes,) = plots.new_figure(3.2, 3)
     plots.heat_map(axes, np.mean([run.results["matrix"] for run in group.runs], 0), group.metric)
-    first = group.runs[0]
-    return {
-        "label": group.label,
-        "matrix": _embed(figure),
-        "pictures": {name: _png(path.read_bytes()) for name, path in first.pictures().items()},
-        "notes": first.results["notes"],
-        "settings": group.settings,
-        "runs": [
-            {"folder": run.folder.relative_to(folder), "seed": run.settings["seed"], **run.results}
-            for run in group.runs
-        ],
-    }
+    pictures = {name: _png(path.read_bytes()) for name, path in group.runs[0].pictures().items()}
+    return {"matrix": _embed(figure), "pictures": pictures}
 
 
 def _embed(figure: Figure) -> str:

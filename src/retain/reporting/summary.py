@@ -1,32 +1,19 @@
 """Runs that differ in their seed alone, taken together."""
 
 import json
-import math
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from retain.reporting.runs import Run
+from retain.reporting.runs import Run, flatten
 
-MEASURES: dict[str, Callable[[dict[str, Any]], float | None]] = {
-    "final": lambda results: results["final"],
-    "forgetting": lambda results: results["forgetting"],
-    "stream_mean": lambda results: results["stream"] and results["stream"]["mean"],
-    "kept_bytes": lambda results: results["kept_bytes"],
-    "update_seconds": lambda results: results["seconds"]["update"],
+MEASURES = {  # each with its place in results.json
+    "final": "final",
+    "forgetting": "forgetting",
+    "stream_mean": "stream.mean",
+    "kept_bytes": "kept_bytes",
+    "update_seconds": "seconds.update",
 }
-
-
-@dataclass(frozen=True)
-class Estimate:
-    mean: float
-    error: float | None  # the standard error; None from a single value
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
-        error = statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
-        return cls(statistics.fmean(values), error)
 
 
 @dataclass(frozen=True)
@@ -42,10 +29,10 @@ class Group:
     def metric(self) -> str:
         return self.runs[0].results["metric"]
 
-    def estimate(self, measure: str) -> Estimate | None:
-        values = [MEASURES[measure](run.results) for run in self.runs]
-        measured = [value for value in values if value is not None]
-        return Estimate.of(measured) if measured else None
+    def values(self, measure: str) -> list[float]:
+        """One for each seed that measured it."""
+        values = [flatten(run.results).get(MEASURES[measure]) for run in self.runs]
+        return [value for value in values if value is not None]
 
 
 def group_runs(runs: Sequence[Run]) -> list[Group]:
@@ -68,13 +55,13 @@ def _without_seed(run: Run) -> dict[str, Any]:
 
 
 def _label(settings: dict[str, Any], others: Sequence[dict[str, Any]]) -> str:
-    """Each setting in which another group differs, unless the options chosen explain that."""
+    """The settings in which groups differ, without those implied by an option such as data=."""
 
     def sets_apart(key: str, other: dict[str, Any]) -> bool:
         causes = {"names.experiment", f"names.{key.partition('.')[0]}"} - {key}
         if any(other.get(cause) != settings.get(cause) for cause in causes):
             return False
-        # A sampler's name is absent because of the strategy; any other key because it was not set.
+        # A strategy that takes no sampler has no names.sampler, which is not a difference.
         return other.get(key, settings[key] if key.startswith("names.") else None) != settings[key]
 
     keys = [key for key in settings if any(sets_apart(key, other) for other in others)]

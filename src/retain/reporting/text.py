@@ -2,24 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
-from retain.reporting.summary import Estimate, Group
+from retain.reporting.summary import Group
 
 
-def format_score(value: float | None, metric: str) -> str:
-    if value is None:
+def format_score(metric: str, *values: float | None) -> str:
+    """One score, or the mean ± the standard deviation of several."""
+    scores = [value for value in values if value is not None]
+    if not scores:
         return "not measured"
-    return f"{100 * value:.1f}%" if metric == "accuracy" else f"{value:.4g}"
-
-
-def format_estimate(estimate: Estimate | None, metric: str) -> str:
-    if estimate is None or estimate.error is None:
-        return format_score(estimate.mean if estimate else None, metric)
+    parts = [fmean(scores), stdev(scores)] if len(scores) > 1 else scores
     if metric == "accuracy":
-        return f"{100 * estimate.mean:.1f} ± {100 * estimate.error:.1f}%"
-    return f"{estimate.mean:.4g} ± {estimate.error:.2g}"
+        return " ± ".join(f"{100 * part:.1f}" for part in parts) + "%"
+    return " ± ".join(f"{part:.4g}" for part in parts)
 
 
 def align(rows: Sequence[Sequence[str]]) -> str:
@@ -35,14 +32,13 @@ def describe_run(results: Mapping[str, Any], names: Mapping[str, str], folder: P
     metric, matrix = results["metric"], results["matrix"]
     rows = [[metric, "before", "after"]]
     if len(matrix) > 1:
-        rows.append(["old", *(format_score(fmean(row[:-1]), metric) for row in matrix[-2:])])
-        rows.append(["new", *(format_score(row[-1], metric) for row in matrix[-2:])])
-    rows.append(["final", "", format_score(results["final"], metric)])
-    if stream := results["stream"]:
-        rows += [
-            [f"stream {key}", "", format_score(stream[key], metric)] for key in ("mean", "min")
-        ]
-    rows.append(["forgetting", "", format_score(results["forgetting"], metric)])
+        rows.append(["old", *(format_score(metric, fmean(row[:-1])) for row in matrix[-2:])])
+        rows.append(["new", *(format_score(metric, row[-1]) for row in matrix[-2:])])
+    stream = results["stream"]
+    scores = {"final": results["final"]}
+    scores |= {f"stream {key}": stream[key] for key in ("mean", "min") if stream}
+    scores["forgetting"] = results["forgetting"]
+    rows += [[name, "", format_score(metric, score)] for name, score in scores.items()]
     rows.append(["bytes kept", "", f"{results['kept_bytes']:,}"])
     notes = [f"Note: {note}." for note in results["notes"]]
     title = f"{names['strategy']} on {names['data']}"
@@ -50,27 +46,15 @@ def describe_run(results: Mapping[str, Any], names: Mapping[str, str], folder: P
 
 
 def comparison_rows(groups: Sequence[Group]) -> list[list[str]]:
-    """A header, then a row for each setting: the mean ± the standard error over its seeds."""
+    """A header, then a row for each setting: the mean ± the standard deviation over its seeds."""
     scores = ["final", "forgetting"]
-    if any(group.estimate("stream_mean") for group in groups):
+    if any(group.values("stream_mean") for group in groups):
         scores.append("stream_mean")
     names = [name.replace("_", " ") for name in scores]
     rows = [["setting", "seeds", "metric", *names, "bytes kept", "update time"]]
     for group in groups:
-        kept, seconds = group.estimate("kept_bytes"), group.estimate("update_seconds")
-        assert kept is not None and seconds is not None
-        rows.append(
-            [
-                group.label,
-                str(len(group.runs)),
-                group.metric,
-                *(format_estimate(group.estimate(name), group.metric) for name in scores),
-                f"{kept.mean:,.0f}",
-                f"{seconds.mean:.1f} s",
-            ]
-        )
+        row = [group.label, str(len(group.runs)), group.metric]
+        row += [format_score(group.metric, *group.values(name)) for name in scores]
+        kept, seconds = (fmean(group.values(name)) for name in ("kept_bytes", "update_seconds"))
+        rows.append([*row, f"{kept:,.0f}", f"{seconds:.1f} s"])
     return rows
-
-
-def describe_groups(groups: Sequence[Group]) -> str:
-    return align(comparison_rows(groups))
