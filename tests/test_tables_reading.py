@@ -1,5 +1,6 @@
 """Files as people save them give the same table, or one line that says what is wrong."""
 
+import csv
 import gzip
 import io
 import pickle
@@ -45,6 +46,8 @@ SPELLINGS = {
     "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "old mac": CLEAN.replace("\n", "\r"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "capitals": CLEAN.upper(),
     "titles": "Report,,\nMade on,2024-01-05,\n\n" + CLEAN,
@@ -165,18 +168,33 @@ def test_bad_files(content, name, message):
 @pytest.mark.parametrize(
     "odd", ["7.5,b", "", ",", "NA,NA", "7.5,b,,", '7.5,"b\nc"', '7.5, "b"', '"1,234",b', "None,b"]
 )
-def test_arrow_reads_long_files_as_python_does(odd, monkeypatch):
+def test_long_files_read_as_with_pythons_own_reader(odd, monkeypatch):
     rows = [f"{n}.25,a" for n in range(700)]
-    path = saved("\n".join(['"A\ntitle"', "", "x,y", *rows[:300], odd, *rows[300:]]) + "\n")
+    text = "\n".join(['"A\ntitle"', "", "x,y", *rows[:300], odd, *rows[300:]]) + "\n"
     monkeypatch.setattr(delimited, "MAX_LINE_BYTES", 1024)  # many blocks
-    monkeypatch.setattr(delimited, "_FIRST_STRETCH_ROWS", 150)
-    fast = read_table(path, "y")
-    monkeypatch.setattr(delimited, "HEAD_ROWS", 1000)
-    plain = read_table(path, "y")
-    np.testing.assert_array_equal(values(fast, "x"), values(plain, "x"))
-    assert fast.cells("y").to_pylist() == plain.cells("y").to_pylist()
-    assert fast.lines.tolist() == plain.lines.tolist()
-    assert fast.line(len(fast) - 1) == f"line {705 + odd.count(chr(10))}"
+    table = read_table(saved(text), "y")
+    reader = csv.reader(io.StringIO(text), skipinitialspace=True)
+    records = [(reader.line_num - "".join(row).count("\n"), *row[:2]) for row in reader if any(row)]
+    lines, xs, ys = zip(*records[2:], strict=True)
+    numbers = pd.to_numeric([x.replace(",", "") for x in xs], errors="coerce")
+    np.testing.assert_array_equal(values(table, "x"), numbers)
+    assert table.cells("y").to_pylist() == list(ys)
+    assert table.lines.tolist() == list(lines)
+    assert table.line(len(table) - 1) == f"line {705 + odd.count(chr(10))}"
+
+
+@pytest.mark.parametrize("row", [1, 500])
+def test_quotes_mean_the_same_early_and_late_in_a_file(row):
+    def cell(written):
+        lines = ["x,y", *["1,a"] * 600]
+        lines[row] = f"2,{written}"
+        return read_table(saved("\n".join([*lines, '3,"z"'])), "y").cells("y")[row - 1].as_py()
+
+    assert cell('5" disk') == '5" disk'
+    assert cell('  "a, ""b"""') == 'a, "b"'
+    assert cell('"Best" film') == "Best film"
+    with pytest.raises(RetainError, match=f"line {row + 1}: a quotation mark"):
+        cell('"open')
 
 
 def test_the_decimal_mark_may_show_only_late_in_a_long_file():

@@ -15,7 +15,7 @@ from retain.core.rows import Rows
 from retain.data.dataset import Dataset
 from retain.tables import Schema, read_table
 from retain.tables.splitting import choose_test_rows, task_numbers
-from retain.tables.target import Task, choose_task, rows_with_target
+from retain.tables.target import TaskType, choose_task, rows_with_target
 
 Name = str | int  # the columns of a file without a header are numbered
 
@@ -26,7 +26,7 @@ def table(
     target: Name,
     seed: int,
     task_column: Name | None = None,
-    task: Task | None = None,
+    task: TaskType | None = None,
     drop: Sequence[Name] | Name = (),
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2,
 ) -> Dataset:

@@ -1,6 +1,5 @@
 """Files whose columns come with types: Parquet and NumPy's npz."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from zipfile import ZipFile
@@ -13,7 +12,7 @@ import pyarrow.parquet
 from retain.core.errors import RetainError
 from retain.tables.grid import by_name
 from retain.tables.limits import MAX_BYTES, require_at_most, require_shape
-from retain.tables.table import Table, listed, quoted
+from retain.tables.table import Table, listed
 
 
 def read_parquet(path: Path) -> Table:
@@ -44,26 +43,21 @@ def read_parquet(path: Path) -> Table:
 
 def read_npz(path: Path) -> Table:
     """A vector is a column of its name. A matrix gives columns 0, 1, …, or x_0, … if not alone."""
-    arrays = {}
     with ZipFile(path) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        require_at_most(path, unpacked, MAX_BYTES, "bytes unpacked")
-        for member in archive.namelist():
-            name = member.removesuffix(".npy")
-            with archive.open(member) as file:
-                is_first_format = np.lib.format.read_magic(file) == (1, 0)
-                readers = np.lib.format.read_array_header_2_0, np.lib.format.read_array_header_1_0
-                shape, _, dtype = readers[is_first_format](file)
-                if dtype.hasobject:
-                    raise RetainError(
-                        f"{path}: the array {quoted(name)} holds Python objects, which are unsafe "
-                        "to load: save it with .astype(float) or .astype(str)"
-                    )
-                require_shape(path, shape[0] if shape else 0, math.prod(shape[1:]))
-                require_at_most(path, math.prod(shape) * dtype.itemsize, MAX_BYTES, "bytes")
-                file.seek(0)
-                if shape:
-                    arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+    require_at_most(path, unpacked, MAX_BYTES, "bytes unpacked")
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = {name: array for name, array in file.items() if array.ndim}
+    except MemoryError as error:
+        raise RetainError(f"{path} is too large: {error}") from error
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise RetainError(
+            f"{path} holds Python objects, which are unsafe to load: "
+            "save its arrays with .astype(float) or .astype(str)"
+        ) from error
     if len({len(array) for array in arrays.values()}) > 1:
         lengths = listed([f"{name}: {len(array)}" for name, array in arrays.items()])
         raise RetainError(f"{path}: its arrays must have the same number of rows, not {lengths}")
@@ -71,6 +65,7 @@ def read_npz(path: Path) -> Table:
     matrices = [name for name, array in arrays.items() if array.size > len(array)]
     vectors: list[tuple[str, np.ndarray]] = []
     for name, array in arrays.items():
+        require_shape(path, len(array), array[:1].size)
         if array.dtype.names:
             vectors += [(field, array[field]) for field in array.dtype.names]
         elif name in matrices:

@@ -37,7 +37,7 @@ class Reading:
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     found = pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
+    return np.asarray(found.fill_null(False))
 
 
 def is_among(texts: pa.Array, words: tuple[str, ...]) -> np.ndarray:

@@ -1,96 +1,62 @@
-"""CSV and TSV files. Arrow reads the regular bulk, and Python's reader whatever is irregular."""
+"""CSV and TSV files, parsed by Arrow."""
 
-import csv
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
-from itertools import islice
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from bs4 import UnicodeDammit
+from pyarrow import csv
 
 from retain.core.errors import RetainError
-from retain.tables.cells import MISSING
-from retain.tables.grid import Grid
+from retain.tables.grid import Block, first_records, grid_table
 from retain.tables.layout import HEAD_ROWS, Record, find_named_header, usual_width
-from retain.tables.limits import MAX_LINE_BYTES, MAX_ROWS, require_at_most
+from retain.tables.limits import MAX_LINE_BYTES, require_shape
 from retain.tables.table import Table
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-# A tie goes to the earlier, since commas and spaces also occur inside cells.
-_SEPARATORS = "\t;|, "
-# A few accented letters fit dozens of code pages, and a wrong one would rename categories.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
-_BLOCK_BYTES = 2**20
-_MOST_BYTES_AT_ONCE = 2**30  # a larger file may pass a limit, which must be noticed early
-_FIRST_STRETCH_ROWS = 20_000
+_SEPARATORS = "\t;|, "  # a tie goes to the earlier, since commas and spaces also occur in cells
+_NEWLINE = r"\r\n|\r|\n"
+_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 def read_delimited(path: Path, known: Collection[str]) -> Table:
-    encoding = _encoding_of(path)
-    try:
-        first_lines = list(islice(_lines(path, encoding), HEAD_ROWS))
-        separator = max(_SEPARATORS, key=partial(_fitness, first_lines, known))
-        head = list(islice(_records(path, encoding, separator), HEAD_ROWS + 1))
-        grid = Grid(path, head[:HEAD_ROWS], known, "line")
-        following, stretch = head[HEAD_ROWS:], _FIRST_STRETCH_ROWS
-        while following and (line := _add_regular_rows(grid, encoding, separator, following[0])):
-            records = _records(path, encoding, separator, line)
-            grid.add_records(islice(records, stretch))
-            following = list(islice(records, 1))
-            stretch *= 4  # each return to Arrow skips lines from the start, so they must be few
-    except UnicodeError as error:
-        raise RetainError(f"{path} mixes text encodings: save it as CSV UTF-8") from error
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if decoded.contains_replacement_characters or not encoding.startswith(("utf", "cp1252")):
+        raise RetainError(f"{path} is not text in a known encoding: save it as CSV UTF-8")
+    del decoded
+    text = re.sub("(?m)^\ufeff+", "", text) if "\ufeff" in text else text
+    text = text.removesuffix("\x1a")  # DOS's end of file
+    if "\0" in text:
+        line = _line_at(text, text.index("\0"))
+        raise RetainError(f"{path}, line {line} is not text: damaged, or not a table")
+
+    start = re.findall(r"\s*\S[^\r\n]*", text[: 2 * MAX_LINE_BYTES])[:HEAD_ROWS]
+    sample = "".join(start).lstrip("\r\n")
+    heads = {one: first_records(_parse(path, _tidied(sample, one), one)) for one in _SEPARATORS}
+    separator = max(heads, key=lambda one: _fitness(heads[one], known, one))
+    if not heads[separator]:
+        raise RetainError(f"{path} is empty")
+    width = usual_width(heads[separator])
+    require_shape(path, max(text.count("\n"), text.count("\r")) - 1, width)
+    _require_closed_quotes(path, text, separator)
+    content = _tidied(text, separator)
+    del text
+    blocks = _parse(path, content, separator, width)
+    del content
+    table = replace(grid_table(path, blocks, known, "line"), semicolons=separator == ";")
     remark = f"{path}: read as Western European; if its letters come out wrong, save it as UTF-8"
-    table = replace(grid.table(), semicolons=separator == ";")
     return table.remarking(remark) if encoding == "cp1252" else table
 
 
-def _encoding_of(path: Path) -> str:
-    """Judged on the first block that is not plain ASCII, which would fit nearly any."""
-    with path.open("rb") as file:
-        while (block := file.read(_BLOCK_BYTES)) and b"\0" not in block:
-            block += file.readline(MAX_LINE_BYTES)  # so that it ends on a whole character
-            if not block.isascii():
-                break
-    matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=np.inf)
-    fitting = [name for match in matches for name in match.could_be_from_charset]
-    if not fitting:
-        raise RetainError(f"{path} is not text in a known encoding: save it as CSV UTF-8")
-    # The library ranks by how much like prose the result is, which a table never is.
-    return min(fitting, key=_ENCODINGS.index)
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with path.open(encoding=encoding, newline="") as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), ""), 1):
-            if len(line) == MAX_LINE_BYTES:
-                raise RetainError(f"{path}, line {number} is over {MAX_LINE_BYTES:,} bytes long")
-            if "\0" in line:
-                raise RetainError(f"{path}, line {number} is not text: damaged, or not a table")
-            require_at_most(path, number, 2 * MAX_ROWS, "lines")
-            yield line.lstrip("\ufeff").removesuffix("\x1a")
-
-
-def _split(lines: Iterable[str], separator: str, strict: bool) -> "Reader":
-    if separator == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _fitness(lines: list[str], known: Collection[str], separator: str) -> tuple[int, float]:
+def _fitness(head: list[Record], known: Collection[str], separator: str) -> tuple[int, float]:
     """How many known names a separator reveals, then the share of rows that it cuts alike."""
-    head: list[Record] = []
-    with suppress(csv.Error):
-        head.extend(Record(0, row) for row in _split(lines, separator, False) if any(row))
     if not head:
         return 0, 1.0  # nothing but separators
     found, index = find_named_header(head, known)
@@ -99,72 +65,62 @@ def _fitness(lines: list[str], known: Collection[str], separator: str) -> tuple[
     return found, share * (0.25 if width == 1 and not found else 0.5 if separator == " " else 1)
 
 
-def _records(path: Path, encoding: str, separator: str, first_line: int = 1) -> Iterator[Record]:
-    reader = _split(islice(_lines(path, encoding), first_line - 1, None), separator, strict=True)
-    line = first_line
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield Record(line, cells)
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise RetainError(
-            f"{path}, line {line}: a quotation mark is not closed, or a cell is too long ({error})"
-        ) from error
+def _line_at(text: str, position: int) -> int:
+    return 1 + len(re.findall(_NEWLINE, text[:position]))
 
 
-def _add_regular_rows(grid: Grid, encoding: str, separator: str, first: Record) -> int | None:
-    """Add rows from `first` on while they are regular. Returns the line to go on from, if any."""
-    width, line = grid.layout.width, first.line
-    if separator in (" ", grid.decimal_mark) or len(first.cells) < width:
-        return line
-    names = [str(number) for number in range(len(first.cells))]
-    numeric = [name for name, is_numeric in zip(names, grid.is_numeric, strict=False) if is_numeric]
-    reading = pyarrow.csv.ReadOptions(
-        column_names=names, skip_rows=line - 1, encoding=encoding, block_size=MAX_LINE_BYTES
-    )
-    parsing = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
-    converting = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()) | dict.fromkeys(numeric, pa.float64()),
-        null_values=[*MISSING, *map(str.upper, MISSING)],
-        decimal_point=grid.decimal_mark or "\x01",  # while it is unknown, fractions are irregular
-    )
-    with suppress(pa.ArrowInvalid):
-        for batch in _batches(grid.path, reading, parsing, converting):
-            columns = batch.columns
-            if any(map(_is_irregular, columns)) or not all(map(_is_all_empty, columns[width:])):
-                return line
-            if reduce(pc.and_, map(_is_empty, columns)).true_count:
-                return line  # a blank row is to be skipped, but a row of NA is not
-            grid.add_columns(columns[:width], np.arange(line, line + len(batch)))
-            line += len(batch)
-        return None
-    return line
+def _require_closed_quotes(path: Path, text: str, separator: str) -> None:
+    """Arrow would let a quotation mark that is not closed swallow the rows below it."""
+    inside = rf"[^{separator}\r\n]"
+    cell = rf'{_QUOTED} *(?!{inside})|"[^"\r\n]*"'
+    sound = re.match(rf'(?:[^"]++|{cell}|(?<={inside})")*+', text) if '"' in text else None
+    if sound and sound.end() < len(text):
+        line = _line_at(text, sound.end())
+        raise RetainError(f"{path}, line {line}: a quotation mark is not closed")
 
 
-def _batches(path: Path, *options: object) -> Iterator[pa.RecordBatch]:
-    """Reading at once uses every core. Only streaming gives the rows before an invalid one."""
-    # Opened here, since Arrow would take a name that ends in .gz or .bz2 at its word.
-    if _BLOCK_BYTES < path.stat().st_size <= _MOST_BYTES_AT_ONCE:
-        with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as file:
-            yield from pyarrow.csv.read_csv(file, *options).to_batches()
-            return
-    with pa.OSFile(str(path)) as file:
-        yield from pyarrow.csv.open_csv(file, *options)
+def _tidied(text: str, separator: str) -> bytes:
+    """Without the spaces that align cells, since Arrow honours a quote only at a cell's start."""
+    if separator == " " or (' "' in text and re.search(rf'(?m)(^|[{separator}]) +"', text)):
+        padding = rf"(?<![^{separator}\r\n])(?: *+({_QUOTED})| ++)|(?<! ) ++(?![^\r\n])"
+        text = re.sub(padding, r"\1", text)
+    return (text if text.endswith("\n") else text + "\n").encode()
 
 
-def _is_irregular(cells: pa.Array) -> bool:
-    """Cells that span lines upset the count of lines, and may come from an unclosed quote."""
-    if cells.type != pa.string():
-        return False
-    return bool(pc.match_substring_regex(cells, r'[\r\n\x00\x1a]|^ +"').true_count)
+def _parse(path: Path, content: bytes, separator: str, width: int = 1) -> list[Block]:
+    """Arrow takes rows of one width at a time, so those of other widths are parsed apart."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
 
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
 
-def _is_empty(cells: pa.Array) -> pa.Array:
-    if cells.type != pa.string():
-        return cells.is_null()
-    return pc.equal(pc.utf8_trim_whitespace(cells), "")
+    def columns_of(content: bytes, width: int) -> list[pa.ChunkedArray]:
+        require_shape(path, 0, width)
+        names = list(map(str, range(width)))
+        reading = partial(csv.ReadOptions, column_names=names, block_size=MAX_LINE_BYTES)
+        parsing = partial(csv.ParseOptions, delimiter=separator, ignore_empty_lines=False)
+        as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        for handler in (None, set_aside):  # Arrow numbers the rows that it skips on one thread only
+            layout = parsing(newlines_in_values=has_quotes, invalid_row_handler=handler)
+            with suppress(pa.ArrowInvalid):
+                source = pa.BufferReader(content)
+                return csv.read_csv(
+                    source, reading(use_threads=not handler), layout, as_text
+                ).columns
+        raise RetainError(f"{path} has a row that is over {MAX_LINE_BYTES:,} bytes long")
 
-
-def _is_all_empty(cells: pa.Array) -> bool:
-    return not _is_empty(cells).false_count
+    has_quotes = b'"' in content
+    usual = columns_of(content, width)
+    groups = [
+        (np.array(list(rows)), columns_of("\n".join([*rows.values(), ""]).encode(), count))
+        for count, rows in others.items()
+    ]
+    heights = np.ones(len(usual[0]) + sum(map(len, others.values())), np.int64)
+    set_apart = [number for rows in others.values() for number in rows]
+    groups.append((np.delete(np.arange(len(heights)), set_apart), usual))
+    if has_quotes and len(heights) != max(content.count(b"\n"), content.count(b"\r")):
+        for rows, columns in groups:
+            heights[rows] += sum(pc.count_substring_regex(c, _NEWLINE).to_numpy() for c in columns)
+    lines = np.cumsum(heights) - heights + 1
+    return [Block(lines[rows], columns) for rows, columns in groups]

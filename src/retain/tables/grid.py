@@ -1,8 +1,9 @@
-"""Collecting the rows of a text file or a sheet into columns."""
+"""From the cells of a text file or a sheet to named columns."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,98 +11,101 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from retain.core.errors import RetainError
-from retain.tables.cells import MISSING, is_among, matches, numbers_as_text, to_floats
-from retain.tables.layout import Record, find_layout
+from retain.tables.cells import MISSING, matches
+from retain.tables.layout import HEAD_ROWS, Record, find_header, usual_width
 from retain.tables.limits import require_shape
-from retain.tables.numerals import decimal_mark_of, plain_pattern
+from retain.tables.numerals import decimal_mark_of
 from retain.tables.table import Table, key_of, quoted
 
-_BATCH_CELLS = 200_000
 _CODE = r"0\d+|[+-]?\d{16,}"  # as floats these would lose zeros or digits
 _ROW_LABELS = re.compile(r"|unnamed: 0|__index_level_\d+__")
 
 
-class Grid:
-    """Starts from a file's first records. Plain numbers are kept as floats, to save memory."""
+class Block:
+    """Rows of text that have the same number of cells, less the blank ones."""
 
-    def __init__(
-        self, path: Path, head: Sequence[Record], known: Collection[str], line_word: str
-    ) -> None:
-        if not head:
-            raise RetainError(f"{path} is empty")
-        self.path, self.line_word = path, line_word
-        require_shape(path, 0, max(len(record.cells) for record in head))
-        self.layout = find_layout(path, head, known)
-        body = head[self.layout.start :]
-        if not body:
-            raise RetainError(f"{path} has a header and no rows")
-        columns = self._transposed(body)
-        self.decimal_mark = decimal_mark_of(pa.concat_arrays(columns))
-        self.is_numeric = [not matches(texts, _CODE).any() for texts in columns]
-        self._chunks: list[list[pa.Array]] = [[] for _ in columns]
-        self._lines: list[np.ndarray] = []
-        self._rows = 0
-        self._add_texts(columns, body)
+    def __init__(self, lines: np.ndarray, columns: list[pa.ChunkedArray]) -> None:
+        blank = are_blank(columns, len(lines))
+        self.blank_lines, self.lines = lines[blank], lines[~blank]
+        self.columns = [cells.filter(~blank) for cells in columns] if blank.any() else columns
 
-    def add_records(self, records: Iterable[Record]) -> None:
-        records = iter(records)
-        while batch := list(islice(records, max(100, _BATCH_CELLS // self.layout.width))):
-            self._add_texts(self._transposed(batch), batch)
 
-    def add_columns(self, columns: Sequence[pa.Array], lines: np.ndarray) -> None:
-        self._rows += len(lines)
-        require_shape(self.path, self._rows, self.layout.width)
-        self._lines.append(lines)
-        for chunks, column in zip(self._chunks, columns, strict=True):
-            chunks.append(column)
+def are_blank(columns: Sequence[pa.ChunkedArray], rows: int) -> np.ndarray:
+    """Which rows have nothing in any of these columns."""
+    blank = np.ones(rows, bool)
+    for cells in columns:
+        if blank.any():
+            texts = pc.utf8_trim_whitespace(cells.filter(blank).cast(pa.large_string()))
+            blank[blank.copy()] = pc.equal(texts.fill_null(""), "").to_numpy()
+    return blank
 
-    def table(self) -> Table:
-        columns = [_joined(chunks) for chunks in self._chunks]
-        names = self.layout.header or [str(number) for number in range(len(columns))]
-        table = Table(
-            self.path,
-            by_name(self.path, names, columns),
-            np.concatenate(self._lines),
-            self.line_word,
-            has_header=self.layout.header is not None,
-            decimal_mark=self.decimal_mark,
+
+def first_records(blocks: Sequence[Block]) -> list[Record]:
+    last = np.sort(np.concatenate([block.lines[:HEAD_ROWS] for block in blocks]))[:HEAD_ROWS]
+    records = []
+    for block in blocks:
+        lines = np.intersect1d(block.lines[:HEAD_ROWS], last).tolist()
+        rows = zip(*(cells[: len(lines)].to_pylist() for cells in block.columns), strict=True)
+        records += map(Record, lines, map(list, rows))
+    return sorted(records)
+
+
+def grid_table(path: Path, blocks: list[Block], known: Collection[str], line_word: str) -> Table:
+    names, body = find_header(path, first_records(blocks), known)
+    if not body:
+        raise RetainError(f"{path} has a header and no rows")
+    width, start = len(names) if names else usual_width(body), body[0].line
+    starts = {block: int(np.searchsorted(block.lines, start)) for block in blocks}
+    if ragged := [row for block in blocks for row in _first_ragged(block, starts[block], width)]:
+        line, count = min(ragged)
+        raise RetainError(
+            f"{path}, {line_word} {line}: {count} {'cell' if count == 1 else 'cells'} where "
+            f"{'the header has' if names else 'most rows have'} {width}: "
+            "complete or delete it, and quote cells that hold the separator"
         )
-        before_gaps = np.flatnonzero(np.diff(table.lines) > 1)
-        for cells in columns:
-            if cells.type == pa.string():  # a cell that spans lines leaves a gap too
-                before_gaps = before_gaps[~matches(cells.take(before_gaps), r"(?s).*\n.*")]
-        if not len(before_gaps):
-            return table
-        first = f"{self.line_word} {table.lines[before_gaps[0]] + 1}"
-        return table.remarking(f"{self.path}: skipped empty rows, the first at {first}")
+    starts = {block: row for block, row in starts.items() if row < len(block.lines)}
+    lines = np.concatenate([block.lines[row:] for block, row in starts.items()])
+    require_shape(path, len(lines), width)
+    order = np.argsort(lines) if (np.diff(lines) < 0).any() else None
+    mark = decimal_mark_of(pa.array([cell.strip() for record in body for cell in record.cells]))
 
-    def _transposed(self, records: Sequence[Record]) -> list[pa.Array]:
-        width = self.layout.width
-        cells: list[str] = []
-        for line, row in records:
-            if len(row) != width:
-                if len(row) < width or "".join(row[width:]).strip():
-                    count = "1 cell" if len(row) == 1 else f"{len(row)} cells"
-                    others = "the header has" if self.layout.header else "most rows have"
-                    raise RetainError(
-                        f"{self.path}, {self.line_word} {line}: {count} where {others} "
-                        f"{width}: complete or delete it, and quote cells that hold the separator"
-                    )
-                row = row[:width]
-            cells += row
-        texts = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-        starts = np.arange(0, len(cells), width)
-        return [texts.take(starts + column) for column in range(width)]
+    def column(place: int) -> pa.ChunkedArray:
+        parts = [block.columns[place][row:] for block, row in starts.items()]
+        cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks])
+        return _as_numbers(cells if order is None else cells.take(order), mark)
 
-    def _add_texts(self, columns: list[pa.Array], records: Sequence[Record]) -> None:
-        for index, texts in enumerate(columns):
-            if self.is_numeric[index]:
-                plain = matches(texts, plain_pattern(self.decimal_mark))
-                self.is_numeric[index] = bool((plain | is_among(texts, MISSING)).all())
-                if self.is_numeric[index]:
-                    values = to_floats(pc.replace_substring(texts, ",", "."), plain)
-                    columns[index] = pa.array(values, mask=~plain)
-        self.add_columns(columns, np.array([record.line for record in records]))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(column, range(width)))
+    named = by_name(path, names or list(map(str, range(width))), columns)
+    table = Table(path, named, np.sort(lines), line_word, bool(names), mark)
+    blank = np.concatenate([block.blank_lines for block in blocks])
+    if len(skipped := blank[(blank > start) & (blank < lines.max())]):
+        remark = f"{path}: skipped empty rows, the first at {line_word} {skipped.min()}"
+        return table.remarking(remark)
+    return table
+
+
+def _first_ragged(block: Block, start: int, width: int) -> list[tuple[int, int]]:
+    """The line and length of the first row from `start` on that is too short or too long."""
+    ragged = ~are_blank(block.columns[width:], len(block.lines)) | (len(block.columns) < width)
+    return [(line, len(block.columns)) for line in block.lines[start:][ragged[start:]][:1]]
+
+
+def _as_numbers(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
+    """A column of plain numbers becomes floats, which are smaller and quicker to use."""
+    texts = pc.ascii_trim_whitespace(cells)
+    if matches(texts[:HEAD_ROWS], _CODE).any():
+        return cells
+    if mark != ".":  # a point may then separate thousands
+        if pc.any(pc.match_substring(texts, ".")).as_py():
+            return cells
+        texts = pc.replace_substring(texts, ",", ".") if mark == "," else texts
+    with suppress(pa.ArrowInvalid):
+        return texts.cast(pa.float64())
+    with suppress(pa.ArrowInvalid):
+        missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING))
+        return pc.if_else(missing, None, texts).cast(pa.float64())
+    return cells
 
 
 def by_name(
@@ -112,7 +116,7 @@ def by_name(
     positions: dict[str, int] = {}
     for position, (name, cells) in enumerate(zip(names, columns, strict=True), 1):
         key = key_of(name)
-        if not key and named and not is_blank(cells):
+        if not key and named and not are_blank([cells], len(cells)).all():
             raise RetainError(f"{path}: column {position} has values but no name in the header")
         if _ROW_LABELS.fullmatch(key):
             continue
@@ -123,16 +127,3 @@ def by_name(
             )
         named[" ".join(name.split())] = cells
     return named
-
-
-def is_blank(cells: pa.ChunkedArray) -> bool:
-    if cells.type == pa.float64():
-        return cells.null_count == len(cells)
-    return bool(matches(cells.fill_null(""), r"\s*").all())
-
-
-def _joined(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    if all(chunk.type == pa.float64() for chunk in chunks):
-        return pa.chunked_array(chunks)
-    texts = [numbers_as_text(chunk) if chunk.type == pa.float64() else chunk for chunk in chunks]
-    return pa.chunked_array(texts)

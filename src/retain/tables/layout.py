@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,87 +26,66 @@ class Record(NamedTuple):
     cells: list[str]
 
     @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+    def names(self) -> list[str]:
+        names = [" ".join(cell.split()) for cell in self.cells]
+        return [names[0].removeprefix("# "), *names[1:]]  # NumPy writes its header as a comment
 
 
-@dataclass(frozen=True)
-class Layout:
-    header: list[str] | None
-    start: int  # the first record that is data
-    width: int
-
-
-def names_in(record: Record) -> list[str]:
-    names = [" ".join(cell.split()) for cell in record.cells]
-    return [names[0].removeprefix("# "), *names[1:]]  # NumPy writes its header as a comment
-
-
-def find_named_header(head: Sequence[Record], known: Collection[str]) -> tuple[int, int]:
-    """How many known names the likeliest header has, and which record that is."""
+def find_named_header(head: list[Record], known: Collection[str]) -> tuple[int, int]:
+    """How many `known` names the likeliest header has, and which record that is."""
     words = {key for key in known if not key.isdigit()}  # a data row may hold any number
-    scores = [
-        (len(words.intersection(map(key_of, names_in(record)))), record.filled, -index)
-        for index, record in enumerate(head[:_MAX_TITLE_ROWS] if words else [])
-    ]
-    found = max(scores, default=(0, 0, 0))[0]
-    # A title may name a column too, but a data row that does must not outdo the header.
-    likely = [score for score in scores if score[0] == found]
-    widest = max((filled for _, filled, _ in likely), default=0)
-    return found, next((-index for _, filled, index in likely if 3 * filled > 2 * widest), 0)
+    rows = [record.names for record in head[:_MAX_TITLE_ROWS] if words]
+    found = np.array([len(words.intersection(map(key_of, names))) for names in rows] or [0])
+    filled = np.array([sum(map(bool, names)) for names in rows] or [0]) * (found == found.max())
+    # A title may name a column too, so take the first such row that is about as full as any.
+    return int(found.max()), int((3 * filled > 2 * filled.max()).argmax())
 
 
-def usual_width(head: Sequence[Record]) -> int:
+def usual_width(head: list[Record]) -> int:
     # The later rows come first so that they win a tie with titles.
     return Counter(len(record.cells) for record in reversed(head)).most_common(1)[0][0]
 
 
-def find_layout(path: Path, head: Sequence[Record], known: Collection[str]) -> Layout:
-    """`known` holds the keys of the names that the caller expects."""
+def find_header(
+    path: Path, head: list[Record], known: Collection[str]
+) -> tuple[list[str] | None, list[Record]]:
+    """The columns' names, if the file gives them, and the records of `head` that are data."""
     found, index = find_named_header(head, known)
     if not found:
         index, is_header = _first_row(path, head, expects_numbered=bool(known))
         if not is_header:
-            return Layout(None, index, usual_width(head[index:]))
-    header = names_in(head[index])
-    while header and not header[-1]:
-        header.pop()
-    return Layout(header, index + 1, len(header))
+            return None, head[index:]
+    names = head[index].names
+    return names[: np.flatnonzero(list(map(bool, names))).max(initial=0) + 1], head[index + 1 :]
 
 
-def _first_row(path: Path, head: Sequence[Record], expects_numbered: bool) -> tuple[int, bool]:
+def _first_row(path: Path, head: list[Record], expects_numbered: bool) -> tuple[int, bool]:
     """The first record below any titles, and whether it is a header: words above numbers."""
     width = usual_width(head)
     texts = pa.array([cell.strip() for _, row in head for cell in (row + [""] * width)[:width]])
     values = (look_like_numbers(texts) | look_like_dates(texts)).reshape(-1, width)
     words = ~values & ~is_among(texts, NO_NUMBER).reshape(-1, width)
-    below = slice(len(head) // 2, None)
-    of_values = values[below].sum(0) > words[below].sum(0)
-    used = (values | words).any(0).sum()
-
+    numeric = values[len(head) // 2 :].sum(0) > words[len(head) // 2 :].sum(0)
     filled = (values | words).sum(1)
-    is_short = np.array([len(record.cells) < width for record in head])
-    is_heading = words[:, of_values].sum(1) > values[:, of_values].sum(1)
-    is_sparse = words.any(1) & (2 * filled <= used)
-    is_above_data = is_heading | (is_sparse & is_short)
-    start = int(is_above_data.argmin()) if not is_above_data.all() else len(head)
-    # A padded title over a column of text passes for data, until a header follows it.
-    leading = int(np.append(is_above_data | is_sparse, False).argmin())
-    headings = [row for row in range(leading) if is_heading[row] and not is_sparse[row]]
-    if headings:
-        return max(headings, key=lambda row: filled[row]), True
-    start = min(start, len(head) - 1)
+    is_heading = words[:, numeric].sum(1) > values[:, numeric].sum(1)
+    is_sparse = words.any(1) & (2 * filled <= (values | words).any(0).sum())
+    # A sparse row may be a padded title or data, so look past such rows for a header.
+    above_data = np.logical_and.accumulate(is_heading | is_sparse)
+    if (headings := above_data & ~is_sparse).any():
+        return int((filled * headings).argmax()), True
+    is_title = is_heading | (is_sparse & [len(record.cells) < width for record in head])
+    start = min(int(np.logical_and.accumulate(is_title).sum()), len(head) - 1)
     if _numbers_the_columns(path, head[start:]):
         return start, True
-    if of_values.any() or values[start].any():
-        return start, False
-    return start, _heads_text(head[start:], expects_numbered)
+    # Above nothing but text, a header shows only in that its words do not come again.
+    pairs = (zip(head[start].cells, row.cells, strict=False) for row in head[start + 1 :])
+    recurs = any(first == cell != "" for pair in pairs for first, cell in pair)
+    return start, not (numeric.any() or values[start].any() or recurs or expects_numbered)
 
 
-def _numbers_the_columns(path: Path, rows: Sequence[Record]) -> bool:
+def _numbers_the_columns(path: Path, rows: list[Record]) -> bool:
     """pandas writes 0,1,2 above columns that have no names."""
-    names = names_in(rows[0])
-    names = names[1:] if not names[0] else names
+    names = rows[0].names if rows[0].names[0] else rows[0].names[1:]
     in_order = [str(number) for number in range(len(names))]
     if len(names) < 2 or set(names) != set(in_order) or len(rows) == 1:
         return False
@@ -120,10 +98,3 @@ def _numbers_the_columns(path: Path, rows: Sequence[Record]) -> bool:
             "delete it if it is a header, or else move it below another row"
         )
     return names == in_order and len(names) >= 5
-
-
-def _heads_text(rows: Sequence[Record], expects_numbered: bool) -> bool:
-    """Above nothing but text, a header shows only in that its words do not come again."""
-    first = rows[0].cells
-    recurs = any(a == b != "" for row in rows[1:] for a, b in zip(first, row.cells, strict=False))
-    return not recurs and not expects_numbered

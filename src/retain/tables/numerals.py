@@ -14,19 +14,13 @@ _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _INFINITY = r"(?i)[+-]?(inf|infinity|∞)"
 
 
-def plain_pattern(mark: str | None) -> str:
-    """Numbers that need no tidying. Where the decimal mark is unknown, only whole ones."""
-    if mark is None:
-        return r"[+-]?\d+"
-    return rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?"
-
-
 def _pattern(mark: str) -> str:
     groups = "|".join(rf"([{gap}]\d{{3}})+" for gap in ".,' " if gap != mark)
     thousands = rf"[1-9]\d{{0,2}}({groups})"
     lakhs = r"[1-9]\d?(,\d\d)+,\d{3}(\.\d*)?"
     grouped = rf"[+-]?{thousands}([{mark}]\d*)?"
-    return f"{plain_pattern(mark)}|{grouped}" + (f"|[+-]?{lakhs}" if mark == "." else "")
+    plain = rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?"
+    return f"{plain}|{grouped}" + (f"|[+-]?{lakhs}" if mark == "." else "")
 
 
 def _bare(texts: pa.Array) -> pa.Array:

@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from retain.core.errors import RetainError, one_line
-from retain.tables.delimited import read_delimited
-from retain.tables.grid import is_blank
+from retain.tables.grid import are_blank
 from retain.tables.limits import MAX_BYTES, require_at_most
 from retain.tables.schema import Schema
 from retain.tables.table import Table, key_of, quoted
@@ -77,6 +76,8 @@ def _read(path: Path, known: Collection[str]) -> Table:
             if all(name.endswith(".npy") for name in archive.namelist()):
                 return read_npz(path)
         raise RetainError(f"{path} is an archive of another kind: save the table as {_FORMATS}")
+    from retain.tables.delimited import read_delimited
+
     return read_delimited(path, known)
 
 
@@ -96,12 +97,13 @@ def _numbered_as_before(table: Table, schema: Schema | None) -> Table:
     """Columns without names are known only by place, so their number must be as it was."""
     columns = list(table.columns.values())
     expected = [] if schema is None else schema.numbered_columns
-    while len(columns) > max(1, len(expected)) and is_blank(columns[-1]):
+    blank = [are_blank([cells], len(table)).all() for cells in columns]
+    while len(columns) > max(1, len(expected)) and blank[len(columns) - 1]:
         columns.pop()  # separators at the ends of the lines
     names = table.names[: len(columns)]
     if schema is not None and expected:
         # A blank last column may be a missing value, or a stray separator and no target.
-        if len(columns) == len(expected) and schema.target != names[-1] and is_blank(columns[-1]):
+        if len(columns) == len(expected) and schema.target != names[-1] and blank[len(names) - 1]:
             raise RetainError(
                 f"{table.path} has no header and its last column is empty, so it is unclear "
                 f"which column is which: add a first line that numbers them from 0"

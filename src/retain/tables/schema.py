@@ -14,7 +14,7 @@ from retain.tables.inputs import Category, Finite, Input, Scale, Scaled, Stored
 from retain.tables.labels import label_key
 from retain.tables.table import Table, key_of, listed, quoted
 from retain.tables.target import (
-    Task,
+    TaskType,
     centre_and_scale,
     choose_task,
     labels_like,
@@ -28,7 +28,7 @@ class Schema(Stored):
     """It only ever grows at the end, so a trained network and its sketch stay valid."""
 
     target: str
-    task: Task
+    task: TaskType
     labels: tuple[str, ...] = ()  # the classes' names, in the order of the outputs
     target_centre: Finite = 0.0  # a value is output * target_scale + target_centre
     target_scale: Scale = 1.0

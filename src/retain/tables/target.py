@@ -14,7 +14,7 @@ from retain.tables.limits import MAX_CLASSES, require_at_most
 from retain.tables.numerals import read_numbers, require_numbers
 from retain.tables.table import Table, quoted
 
-Task = Literal["classification", "regression"]
+TaskType = Literal["classification", "regression"]
 _MOST_LIKELY_CLASSES = 20
 _NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
@@ -23,20 +23,20 @@ def target_values(table: Table, name: str) -> np.ndarray:
     return require_numbers(table, name, read_numbers(table, name))
 
 
-def lacks_target(table: Table, name: str, task: Task) -> np.ndarray:
+def lacks_target(table: Table, name: str, task: TaskType) -> np.ndarray:
     if task == "regression":
         return np.isnan(target_values(table, name))
     return read_labels(table, name).codes < 0
 
 
-def rows_with_target(table: Table, name: str, task: Task) -> Table:
+def rows_with_target(table: Table, name: str, task: TaskType) -> Table:
     missing = lacks_target(table, name, task)
     if missing.all():
         raise RetainError(f"{table.path}: no row has a value for {quoted(name)}")
     return table.take(~missing) if missing.any() else table
 
 
-def choose_task(table: Table, name: str, asked: str | None) -> Task:
+def choose_task(table: Table, name: str, asked: str | None) -> TaskType:
     if asked == "classification":
         return "classification"
     if asked == "regression":

@@ -8,7 +8,7 @@ from retain.tables.columns import Column
 from retain.tables.inputs import DATE_RULE, SQUASH_RULE, Category, Flag, Input, Scaled
 from retain.tables.labels import read_labels
 from retain.tables.table import Table, key_of, listed, quoted
-from retain.tables.target import Task, lacks_target
+from retain.tables.target import TaskType, lacks_target
 
 _REASONS = {
     "dropped": "dropped",
@@ -61,7 +61,7 @@ def value_notes(column: Column, inputs: Sequence[Input], table: Table) -> Iterat
         yield _note(table, column.name, missing, "missing, as it never was in training")
 
 
-def target_notes(target: str, task: Task, table: Table) -> Iterator[str]:
+def target_notes(target: str, task: TaskType, table: Table) -> Iterator[str]:
     missing = lacks_target(table, target, task)
     if missing.any() and not missing.all():
         yield _note(table, target, missing, "no target, so neither learned nor scored")

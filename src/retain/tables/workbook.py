@@ -6,14 +6,17 @@ from itertools import islice
 from pathlib import Path
 from zipfile import ZipFile
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from retain.core.errors import RetainError
-from retain.tables.grid import Grid
-from retain.tables.layout import HEAD_ROWS, Record, find_named_header
+from retain.tables.grid import Block, first_records, grid_table
+from retain.tables.layout import find_named_header
 from retain.tables.limits import MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS, require_at_most
 from retain.tables.table import Table, listed, quoted
 
+_BLOCK_ROWS = 2000
 _FILLED_CELL = re.compile(rb"""\br=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>/]{0,200}>""")
 _THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
@@ -23,23 +26,18 @@ def read_workbook(path: Path, known: Collection[str]) -> Table:
     _require_modest_size(path)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    heads = {}
-    best: tuple[int, str, Iterator[Record]] | None = None
-    for about in book.sheets_metadata:
-        if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
-            records = _records(book.get_sheet_by_name(about.name, load_merged_cells=False))
-            if head := list(islice(records, HEAD_ROWS)):
-                heads[about.name] = head
-                found = find_named_header(head, known)[0]
-                if best is None or found > best[0]:
-                    best = found, about.name, records
-    if best is None:
+    sheets = {
+        about.name: blocks
+        for about in book.sheets_metadata
+        if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet
+        if (blocks := list(_blocks(book.get_sheet_by_name(about.name, load_merged_cells=False))))
+    }
+    if not sheets:
         raise RetainError(f"{path} is empty")
-    _, name, records = best
-    grid = Grid(path, heads.pop(name), known, f"sheet {quoted(name)}, row")
-    grid.add_records(records)
-    remark = f"{path}: read the sheet {quoted(name)}, and not {listed(list(heads))}"
-    return grid.table().remarking(remark) if heads else grid.table()
+    name = max(sheets, key=lambda name: find_named_header(first_records(sheets[name]), known)[0])
+    table = grid_table(path, sheets.pop(name), known, f"sheet {quoted(name)}, row")
+    remark = f"{path}: read the sheet {quoted(name)}, and not {listed(list(sheets))}"
+    return table.remarking(remark) if sheets else table
 
 
 def _require_modest_size(path: Path) -> None:
@@ -63,17 +61,17 @@ def _column_number(letters: bytes) -> int:
     return sum(26**place * (code - 64) for place, code in enumerate(reversed(letters.upper())))
 
 
-def _records(sheet: CalamineSheet) -> Iterator[Record]:
-    if sheet.start is None:
-        return
-    for line, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_text(cell) for cell in row]
-        if any(map(str.strip, cells)):
-            yield Record(line, cells)
+def _blocks(sheet: CalamineSheet) -> Iterator[Block]:
+    rows, line = iter(sheet.iter_rows() if sheet.start else ()), 1
+    while batch := [list(map(_text, row)) for row in islice(rows, _BLOCK_ROWS)]:
+        columns = [pa.chunked_array([cells]) for cells in zip(*batch, strict=True)]
+        if len((block := Block(np.arange(len(batch)) + line, columns)).lines):
+            yield block
+        line += len(batch)
 
 
 def _text(cell: object) -> str:
     if not isinstance(cell, float):
         return str(cell)
     text = repr(cell).removesuffix(".0")
-    return text + "0" if _THREE_DECIMALS.fullmatch(text) else text  # plainly not over a thousand
+    return text + "0" if _THREE_DECIMALS.fullmatch(text) else text  # 1.234 could be read as 1234
