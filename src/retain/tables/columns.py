@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from retain.tables.dates import read_dates, require_dates
+from retain.tables.dates import require_dates
 from retain.tables.inputs import (
     LINEAR_RANGE,
     Category,
@@ -14,12 +14,13 @@ from retain.tables.inputs import (
     Input,
     Part,
     Scaled,
+    Side,
     Stored,
     part_of,
 )
 from retain.tables.kinds import Kind, kind_of, storable_categories
 from retain.tables.labels import natural_order, read_labels
-from retain.tables.numerals import read_numbers, require_numbers
+from retain.tables.numerals import require_numbers
 from retain.tables.table import Table
 
 Range = tuple[Finite, Finite]
@@ -31,13 +32,11 @@ class Column(Stored):
     name: str
     kind: Kind
     ranges: dict[Part, Range] = {}  # noqa: RUF012 (pydantic copies it)
-    baseline: str | None = None  # a category that was alone at first, and so has no input
+    baseline: str | None = None  # the first table's only category, which is 0 in every input
 
     def values(self, table: Table) -> np.ndarray:
         """Of a column of numbers or dates; NaN where missing."""
-        if self.kind == "date":
-            return require_dates(table, self.name, read_dates(table, self.name))
-        return require_numbers(table, self.name, read_numbers(table, self.name))
+        return (require_dates if self.kind == "date" else require_numbers)(table, self.name)
 
     def encode(self, table: Table, inputs: Sequence[Input]) -> Iterator[np.ndarray]:
         """The values of this column's inputs, one after another."""
@@ -59,12 +58,12 @@ class Column(Stored):
     def extended(
         self, table: Table, inputs: Sequence[Input], is_first: bool
     ) -> tuple["Column", list[Input]]:
-        """Given the column's `inputs` so far, those to append. Each is 0 on all earlier rows."""
+        """The column after this table, and the inputs to append, which are 0 on earlier rows."""
         column, added = self, list[Input]()
         was_empty = self.kind == "empty"
         if was_empty:
             column = self._with_kind(table)
-            # Old rows that all said "none" were not empty after all, if categories follow.
+            # "None" alone reads as empty, but it was a category if other categories follow it.
             was_empty = not (self.baseline and column.kind == "category")
         if column.kind in ("empty", "identifier", "dropped"):
             return column, []
@@ -135,15 +134,9 @@ class Column(Stored):
             if len(far) >= _FAR_SHARE * len(series) and varies(far.min(), far.max()):
                 start = float(np.quantile(far, 0.01))
                 scale = max(float(np.sqrt(np.mean((far - start) ** 2))), 1e-150)
-                added.append(
-                    Scaled(
-                        column=self.name,
-                        part=part,
-                        centre=sign * start,
-                        scale=scale,
-                        side="above" if sign > 0 else "below",
-                    )
-                )
+                side: Side = "above" if sign > 0 else "below"
+                where = {"centre": sign * start, "scale": scale, "side": side}
+                added.append(Scaled(column=self.name, part=part, **where))
         return added
 
 

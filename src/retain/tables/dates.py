@@ -67,7 +67,8 @@ def read_dates(table: Table, name: str) -> Reading:
     return Reading(days[distinct.codes], unreadable[distinct.codes])
 
 
-def require_dates(table: Table, name: str, reading: Reading) -> np.ndarray:
+def require_dates(table: Table, name: str) -> np.ndarray:
+    reading = read_dates(table, name)
     problem = "is not a date like the column's others: write dates like 2024-12-31"
     table.refuse(name, reading.unreadable, problem)
     return reading.values

@@ -22,6 +22,7 @@ from retain.tables.table import Table
 
 _SEPARATORS = "\t;|, "  # a tie goes to the earlier, since commas and spaces also occur in cells
 _NEWLINE = r"\r\n|\r|\n"
+_FIRST_LINES = re.compile(rf"(?:\s*+[^\r\n]++){{1,{HEAD_ROWS}}}")
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -37,14 +38,14 @@ def read_delimited(path: Path, known: Collection[str]) -> Table:
         line = _line_at(text, text.index("\0"))
         raise RetainError(f"{path}, line {line} is not text: damaged, or not a table")
 
-    start = re.findall(r"\s*\S[^\r\n]*", text[: 2 * MAX_LINE_BYTES])[:HEAD_ROWS]
-    sample = "".join(start).lstrip("\r\n")
-    heads = {one: first_records(_parse(path, _tidied(sample, one), one)) for one in _SEPARATORS}
+    sample = first[0] if (first := _FIRST_LINES.match(text)) else ""
+    candidates = [one for one in _SEPARATORS if one in sample or one == "\t"]  # or one column
+    heads = {one: first_records(_parse(path, _tidied(sample, one), one)) for one in candidates}
     separator = max(heads, key=lambda one: _fitness(heads[one], known, one))
     if not heads[separator]:
         raise RetainError(f"{path} is empty")
     width = usual_width(heads[separator])
-    require_shape(path, max(text.count("\n"), text.count("\r")) - 1, width)
+    require_shape(path, (text.count("\n") or text.count("\r")) - 1, width)
     _require_closed_quotes(path, text, separator)
     content = _tidied(text, separator)
     del text
@@ -81,7 +82,8 @@ def _require_closed_quotes(path: Path, text: str, separator: str) -> None:
 
 def _tidied(text: str, separator: str) -> bytes:
     """Without the spaces that align cells, since Arrow honours a quote only at a cell's start."""
-    if separator == " " or (' "' in text and re.search(rf'(?m)(^|[{separator}]) +"', text)):
+    is_padded = '"' in text and ' "' in text and re.search(rf'(?m)(^|[{separator}]) +"', text)
+    if is_padded or separator == " ":
         padding = rf"(?<![^{separator}\r\n])(?: *+({_QUOTED})| ++)|(?<! ) ++(?![^\r\n])"
         text = re.sub(padding, r"\1", text)
     return (text if text.endswith("\n") else text + "\n").encode()

@@ -17,7 +17,7 @@ from retain.tables.limits import require_shape
 from retain.tables.numerals import decimal_mark_of
 from retain.tables.table import Table, key_of, quoted
 
-_CODE = r"0\d+|[+-]?\d{16,}"  # as floats these would lose zeros or digits
+_CODE = r" *(0\d+|[+-]?\d{16,}) *"  # as floats these would lose zeros or digits
 _ROW_LABELS = re.compile(r"|unnamed: 0|__index_level_\d+__")
 
 
@@ -93,8 +93,8 @@ def _first_ragged(block: Block, start: int, width: int) -> list[tuple[int, int]]
 
 def _as_numbers(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
     """A column of plain numbers becomes floats, which are smaller and quicker to use."""
-    texts = pc.ascii_trim_whitespace(cells)
-    if matches(texts[:HEAD_ROWS], _CODE).any():
+    texts = cells
+    if matches(cells[:HEAD_ROWS], _CODE).any():
         return cells
     if mark != ".":  # a point may then separate thousands
         if pc.any(pc.match_substring(texts, ".")).as_py():
@@ -103,6 +103,7 @@ def _as_numbers(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
     with suppress(pa.ArrowInvalid):
         return texts.cast(pa.float64())
     with suppress(pa.ArrowInvalid):
+        texts = pc.ascii_trim_whitespace(texts)
         missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING))
         return pc.if_else(missing, None, texts).cast(pa.float64())
     return cells

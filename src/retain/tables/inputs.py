@@ -11,6 +11,7 @@ LINEAR_RANGE = 4.0
 Part = Literal[
     "value", "days", "year_sin", "year_cos", "week_sin", "week_cos", "day_sin", "day_cos"
 ]
+Side = Literal["above", "below"]
 PERIOD_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 Finite = Annotated[float, Field(ge=-1e152, le=1e152)]
 Scale = Annotated[float, Field(ge=1e-152, le=1e152)]
@@ -28,7 +29,7 @@ class Scaled(Stored):
     part: Part
     centre: Finite
     scale: Scale
-    side: Literal["above", "below"] | None = None
+    side: Side | None = None
 
     @property
     def name(self) -> str:

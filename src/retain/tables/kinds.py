@@ -65,7 +65,7 @@ def storable_categories(labels: Labels) -> list[str]:
 def _identifies_rows(table: Table, name: str) -> bool:
     """Whether most rows hold something that cannot be a category."""
     if len(table.cells(name).unique()) > max(1000, 0.9 * len(table)):
-        return True  # without a look at each of them
+        return True  # so many distinct cells need no closer look
     labels = read_labels(table, name)
     stored = labels.numbered(dict.fromkeys(storable_categories(labels), 0)) == 0
     return bool(2 * stored.sum() < labels.counts.sum())

@@ -107,8 +107,8 @@ def _customary_mark(bare: pa.Array, either: np.ndarray, table: Table) -> str | N
     return None if suspect or matches(bare.filter(either), ".*,.*").any() else "."
 
 
-def require_numbers(table: Table, name: str, reading: Reading) -> np.ndarray:
-    fix = "correct it or leave the cell empty"
+def require_numbers(table: Table, name: str) -> np.ndarray:
+    reading, fix = read_numbers(table, name), "correct it or leave the cell empty"
     table.refuse(name, reading.unreadable, f"is not a number, in a column of numbers: {fix}")
     table.refuse(name, np.abs(reading.values) > LARGEST, f"is infinite or too large: {fix}")
     return reading.values

@@ -2,8 +2,7 @@
 
 import re
 import stat
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
@@ -12,10 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from retain.core.errors import RetainError, one_line
+from retain.tables.arrays import read_npz, read_parquet
+from retain.tables.delimited import read_delimited
 from retain.tables.grid import are_blank
 from retain.tables.limits import MAX_BYTES, require_at_most
 from retain.tables.schema import Schema
 from retain.tables.table import Table, key_of, quoted
+from retain.tables.workbook import read_workbook
 
 _FORMATS = "CSV, TSV, Parquet, xlsx or npz"
 _OTHER_FORMATS = {
@@ -60,37 +62,27 @@ def _read(path: Path, known: Collection[str]) -> Table:
         if re.match(pattern, start):
             raise RetainError(f"{path} is {kind}: save the table as {_FORMATS}")
 
-    # These readers are imported on demand, to keep them out of every start.
-    if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
-        from retain.tables.arrays import read_parquet
-
-        with _as_damage(path):
-            return read_parquet(path)
-    if start.startswith(b"PK\x03\x04") or path.suffix.lower() in (".xlsx", ".npz"):
-        from retain.tables.arrays import read_npz
-        from retain.tables.workbook import read_workbook
-
-        with _as_damage(path), ZipFile(path) as archive:
-            if "xl/workbook.xml" in archive.namelist():
-                return read_workbook(path, known)
-            if all(name.endswith(".npy") for name in archive.namelist()):
-                return read_npz(path)
-        raise RetainError(f"{path} is an archive of another kind: save the table as {_FORMATS}")
-    from retain.tables.delimited import read_delimited
-
-    return read_delimited(path, known)
-
-
-@contextmanager
-def _as_damage(path: Path) -> Iterator[None]:
-    """Binary readers fail in many ways, down to panics in Rust, which are no `Exception`."""
+    suffix = path.suffix.lower()
+    is_parquet = start.startswith(b"PAR1\x15") or suffix == ".parquet"
+    if not (is_parquet or start.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".npz")):
+        return read_delimited(path, known)
     try:
-        yield
+        return read_parquet(path) if is_parquet else _read_archive(path, known)
     except (RetainError, KeyboardInterrupt, SystemExit):
         raise
-    except BaseException as error:
+    except BaseException as error:  # the workbook reader's panics in Rust are no `Exception`
         cause = one_line(error)[:200]
         raise RetainError(f"{path} is damaged or not of the type it seems ({cause})") from error
+
+
+def _read_archive(path: Path, known: Collection[str]) -> Table:
+    with ZipFile(path) as archive:
+        names = archive.namelist()
+    if "xl/workbook.xml" in names:
+        return read_workbook(path, known)
+    if all(name.endswith(".npy") for name in names):
+        return read_npz(path)
+    raise RetainError(f"{path} is an archive of another kind: save the table as {_FORMATS}")
 
 
 def _numbered_as_before(table: Table, schema: Schema | None) -> Table:

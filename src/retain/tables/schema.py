@@ -12,14 +12,14 @@ from retain.tables import limits, wording
 from retain.tables.columns import Column
 from retain.tables.inputs import Category, Finite, Input, Scale, Scaled, Stored
 from retain.tables.labels import label_key
-from retain.tables.table import Table, key_of, listed, quoted
+from retain.tables.numerals import require_numbers
+from retain.tables.table import Table, key_of, quoted
 from retain.tables.target import (
     TaskType,
     centre_and_scale,
     choose_task,
     labels_like,
     rows_with_target,
-    target_values,
     with_new_labels,
 )
 
@@ -65,7 +65,7 @@ class Schema(Stored):
 
     def extended(self, table: Table) -> "Schema":
         """With new classes and inputs appended. Earlier rows are 0 in every new input."""
-        self._require_columns(table)
+        table.require(self._places())
         return self._extended(self.labelled(table))
 
     def with_labels_of(self, table: Table) -> "Schema":
@@ -99,7 +99,7 @@ class Schema(Stored):
 
     def inputs(self, table: Table) -> np.ndarray:
         """float32 [rows, width]. The table need not hold the target."""
-        self._require_columns(table)
+        table.require(self._places())
         size, most = len(table) * self.width, limits.MAX_ENCODED_VALUES
         limits.require_at_most(table.path, size, most, "values once encoded")
         encoded = np.empty((len(table), self.width), np.float32)
@@ -114,7 +114,7 @@ class Schema(Stored):
     def targets(self, table: Table) -> np.ndarray:
         """int64 [rows], with -1 for a label that is not known, or scaled float32 [rows, 1]."""
         if self.task == "regression":
-            values = target_values(table, self.target)
+            values = require_numbers(table, self.target)
             table.refuse(self.target, np.isnan(values), "is no target: fill it or delete the row")
             scaled = (values - self.target_centre) / self.target_scale
             table.refuse(self.target, np.abs(scaled) > 1e15, "is too far from the other targets")
@@ -202,12 +202,3 @@ class Schema(Stored):
         for place, one in enumerate(self.encoding):
             places[one.column].append(place)
         return places
-
-    def _require_columns(self, table: Table) -> None:
-        absent = [name for name in self._places() if name not in table]
-        if len(absent) > 1 and table.has_header:
-            raise RetainError(
-                f"{table.path} has no columns {listed(absent)}: it has {listed(table.names)}"
-            )
-        for name in absent:
-            table.find(name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +42,7 @@ class Table:
     line_word: str = "line"
     has_header: bool = True
     decimal_mark: str | None = None  # if the file as a whole shows which it uses
-    semicolons: bool = False  # such files often come from where 1.234 is over a thousand
+    semicolons: bool = False  # common in countries that write 1234 as 1.234
     remarks: tuple[str, ...] = ()  # about parts of the file that were not read
     selection: np.ndarray | None = None  # so that taking rows copies no cells
 
@@ -67,6 +67,14 @@ class Table:
         else:
             hint = f"it has {listed(self.names)}"
         raise RetainError(f"{self.path} has no column {quoted(name)}: {hint}")
+
+    def require(self, names: Iterable[str]) -> None:
+        absent = [name for name in names if name not in self]
+        if len(absent) > 1 and self.has_header:
+            has = listed(self.names)
+            raise RetainError(f"{self.path} has no columns {listed(absent)}: it has {has}")
+        for name in absent:
+            self.find(name)
 
     def cells(self, name: str) -> pa.ChunkedArray:
         cells = self.columns[self.find(name)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import numpy as np
 
@@ -19,13 +19,9 @@ _MOST_LIKELY_CLASSES = 20
 _NO_AND_YES = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
 
-def target_values(table: Table, name: str) -> np.ndarray:
-    return require_numbers(table, name, read_numbers(table, name))
-
-
 def lacks_target(table: Table, name: str, task: TaskType) -> np.ndarray:
     if task == "regression":
-        return np.isnan(target_values(table, name))
+        return np.isnan(require_numbers(table, name))
     return read_labels(table, name).codes < 0
 
 
@@ -37,10 +33,8 @@ def rows_with_target(table: Table, name: str, task: TaskType) -> Table:
 
 
 def choose_task(table: Table, name: str, asked: str | None) -> TaskType:
-    if asked == "classification":
-        return "classification"
-    if asked == "regression":
-        return "regression"
+    if asked in get_args(TaskType):
+        return cast(TaskType, asked)
     if asked is not None:
         raise RetainError(f"the task is classification or regression, not {quoted(asked)}")
 
@@ -53,7 +47,7 @@ def choose_task(table: Table, name: str, asked: str | None) -> TaskType:
                 "choose another column, or give --task classification"
             )
         return "classification"
-    values = require_numbers(table, name, reading)
+    values = require_numbers(table, name)
     distinct = np.unique(values[~np.isnan(values)])
     if len(distinct) > _MOST_LIKELY_CLASSES or not np.array_equal(distinct, distinct.round()):
         return "regression"
@@ -66,7 +60,7 @@ def choose_task(table: Table, name: str, asked: str | None) -> TaskType:
 
 
 def centre_and_scale(table: Table, name: str) -> tuple[float, float]:
-    values = target_values(table, name)
+    values = require_numbers(table, name)
     centre = float(values.mean())
     if varies(values.min(), values.max()):
         return centre, float(values.std())
