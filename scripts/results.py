@@ -41,7 +41,7 @@ METHODS = {
         )
         for budget in BUDGETS
     },
-    "inferred": ("nothing", "sampler=inferred"),
+    "inferred": ("nothing", "strategy=distance"),
     "replay": ("100 images a class", "strategy=replay"),
     "derpp": ("100 images a class, with outputs", "strategy=derpp"),
     "lwf": ("nothing", "strategy=lwf"),

@@ -80,16 +80,16 @@ def test_the_first_update_protects_a_model_without_a_sketch(model):
     assert later.report.old_rows == 300 and "sketch lacks 3" in str(later.report)
 
 
-def test_spare_outputs_are_told_from_learned_ones():
+def test_spare_outputs_are_learned_as_new_classes():
     roomy = trained(mlp(5), *OLD)
-    result = retain.update(roomy, *NEW, overrides=QUICK)
-    assert any("[3, 4]" in note for note in result.report.notes)
+    result = retain.update(roomy, *NEW, old_classes=[0, 1, 2], overrides=QUICK)
     assert accuracy(result.model, *OLD) > 0.7 and accuracy(result.model, *NEW) > 0.8
 
 
 def test_spare_outputs_without_new_rows_stay_spare(sketch):
-    result = retain.update(trained(mlp(6), *OLD), *NEW, sketch=sketch, overrides=TINY)
-    assert "[3, 4, 5]" in str(result.report) and result.report.old_rows == 180
+    roomy = trained(mlp(6), *OLD)
+    result = retain.update(roomy, *NEW, sketch=sketch, old_classes=[0, 1, 2], overrides=TINY)
+    assert result.history.classes == (0, 1, 2, 3, 4) and result.report.old_rows == 180
 
 
 def test_a_skipped_label_is_never_predicted(model, sketch):

@@ -11,7 +11,7 @@ from retain.core.terms import Term
 from retain.engines.autograd import Autograd
 from retain.engines.base import Job
 from retain.experiment.assembly import assemble
-from retain.experiment.settings import Settings
+from retain.experiment.settings import ExperimentSettings
 from retain.experiment.trainer import fit
 from retain.models.mlp import MLP
 from retain.training.configuration import CONF_FOLDER, compose
@@ -45,7 +45,7 @@ def test_every_strategy_scores_alike_on_both_devices(override):
     """Scores and not weights, since each device draws its own random numbers."""
     finals = []
     for device in ("cpu", "cuda"):
-        learner = assemble(Settings.parse(compose([override, "scenario.steps=300"])))
+        learner = assemble(ExperimentSettings.parse(compose([override, "scenario.steps=300"])))
         fit(learner, accelerator=device)
         finals.append(sum(learner.scorecard.matrix[-1]) / 2)
     assert finals[1] == pytest.approx(finals[0], abs=0.05)

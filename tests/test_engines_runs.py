@@ -6,7 +6,6 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from lightning.pytorch import Callback
 
 from retain.core.errors import RetainError
 from retain.core.terms import Term, total_loss
@@ -15,7 +14,7 @@ from retain.engines.average import Average
 from retain.engines.base import Job, Watch
 from retain.engines.choice import choose_engine
 from retain.experiment.assembly import assemble
-from retain.experiment.settings import Settings
+from retain.experiment.settings import ExperimentSettings
 from retain.experiment.trainer import fit
 from retain.models.cnn import small_cnn
 from retain.models.mlp import MLP
@@ -30,7 +29,7 @@ both_engines = pytest.mark.parametrize("engine", ["autograd", "fused"])
 
 
 def learner_for(overrides, chunk_rows=64):
-    learner = assemble(Settings.parse(compose(f"{STREAM} {overrides}".split())))
+    learner = assemble(ExperimentSettings.parse(compose(f"{STREAM} {overrides}".split())))
     learner.chunks = make_chunks(learner.scenario.stages, chunk_rows)
     return learner
 
@@ -83,14 +82,13 @@ def test_a_stream_ends_with_its_average_and_keeps_no_copy(engine):
 def test_the_average_and_the_whitening_resume_bit_for_bit(engine):
     saved = io.BytesIO()
 
-    class SaveInsideTheStream(Callback):
-        def on_train_batch_end(self, trainer, learner, *_):
-            if learner.chunks_done == len(learner.chunks) - 2:
-                torch.save(learner.snapshot(), saved)
+    def save_inside_the_stream():
+        if unbroken.chunks_done == len(unbroken.chunks) - 2:
+            torch.save(unbroken.snapshot(), saved)
 
     overrides = f"engine={engine} strategy=whitened strategy.gain=5 scenario.average=0.99"
     unbroken, resumed = learner_for(overrides), learner_for(overrides)
-    fit(unbroken, [SaveInsideTheStream()])
+    unbroken.run(save_inside_the_stream)
     resumed.restore(torch.load(io.BytesIO(saved.getvalue())))
     fit(resumed)
     states = (learner.model.state_dict() for learner in (unbroken, resumed))

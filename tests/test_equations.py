@@ -25,8 +25,9 @@ from retain.strategies.references import Finetune
 from retain.strategies.replay import Joint, Replay
 from retain.strategies.sampling import Sampling
 from retain.strategies.si import SynapticIntelligence
+from retain.training.history import History
 from retain.training.learner import Learner
-from retain.training.scenario import Prior, Scenario
+from retain.training.scenario import Scenario
 from retain.training.schedule import Plan, Stage
 
 RATE = 0.5
@@ -88,7 +89,7 @@ def descend(weights, *weighted_gradients):
 
 def learn(model, strategy, objective, engine="autograd", stages=(ROWS,), trained=True, steps=2):
     """Two steps by default: in the first, the network still equals N1."""
-    prior = Prior(rows=9, classes=torch.ones(3, dtype=torch.bool)) if trained else None
+    prior = History(rows=9, classes=(0, 1, 2)) if trained else None
     plan = Plan(None, steps, shuffle=False)
     scenario = Scenario([Stage(rows, plan) for rows in stages], 3, prior=prior)
     learner = Learner(

@@ -9,7 +9,7 @@ from tensorboard.plugins.hparams import metadata
 from retain.core.errors import RetainError
 from retain.core.networks import reset_weights
 from retain.data.bundled import diabetes, digits
-from retain.experiment.settings import Settings
+from retain.experiment.settings import ExperimentSettings
 from retain.models.mlp import MLP
 from retain.training.configuration import CONF_FOLDER, compose
 
@@ -31,7 +31,7 @@ def test_sampling_nearly_matches_joint_training_on_the_default_data(train):
 )
 def test_strategy_and_sampler_apply_on_top_of_every_experiment(path):
     overrides = [f"experiment={path.stem}", "strategy=sampling", "sampler=uniform"]
-    settings = Settings.parse(compose(overrides))
+    settings = ExperimentSettings.parse(compose(overrides))
     assert settings.strategy["sampler"]["_target_"].endswith("Uniform")
     for model in ("linear", "mlp", "cnn"):
         alone = compose([f"model={model}"])["model"]
@@ -150,7 +150,7 @@ def test_tensorboard_finds_curves_pictures_and_hparams(train, tmp_path):
         ("scenario.tasks=11", "more than the data's 10 classes"),
         ("scenario.tasks=6 scenario.kind=task", "needs two classes in each task"),
         ("objective.loss=squared_error objective.low=1", "must be below objective.high"),
-        ("sampler=inferred strategy.share=0.3", "strategy.share has no effect"),
+        ("strategy=distance +strategy.share=0.3", "strategy.share is not a setting"),
         ("strategy=custom", "strategy._target_"),
         ("model=custom model._target_=nowhere.Net", "No module named 'nowhere'"),
         ("model=custom model._target_=torch.nn.Flatten", "the data needs [10]"),
@@ -204,7 +204,7 @@ def test_a_finished_run_is_not_served_for_a_table_that_has_changed(train, tmp_pa
 
 
 def test_the_curve_ends_on_what_is_served_after_the_task(train, tmp_path):
-    results = train("sampler=inferred scenario.steps=20 eval.every=64")  # it refits the head
+    results = train("strategy=distance scenario.steps=20 eval.every=64")  # it refits the head
     curve = json.loads((tmp_path / "run/curve.json").read_text())
     assert curve[-1] == [results["samples"], results["matrix"][-1]]
     assert curve[-2][0] < curve[-1][0]

@@ -10,11 +10,12 @@ from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.core.terms import total_loss
+from retain.models.head import refit_head
 from retain.samplers.auto import Auto
-from retain.samplers.inference.gaussian import Gaussian
-from retain.samplers.inference.head import refit_head
+from retain.samplers.gaussian import Gaussian
 from retain.samplers.inferred import Inferred
 from retain.sketching import Sketch
+from retain.strategies.distance import DistanceLogits
 from retain.strategies.sampling import Sampling
 
 
@@ -33,13 +34,12 @@ def network():
     return nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
 
 
-def learn(model, sampler, low, high, splits_classes=False):
+def learn(model, strategy, low, high):
     """Teach the digits from `low` to `high` to a model that knows those below."""
     task = Task(model, digits(low, high), Objective.classification(10))
-    task.splits_classes = splits_classes
     if low:
         task.old_model, task.old_classes = frozen_copy(model), torch.arange(10) < low
-    strategy, optimizer = Sampling(sampler), torch.optim.Adam(model.parameters(), 0.01)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
     strategy.begin_task(task)
     for _ in range(100):
         batch = task.rows[torch.randint(len(task.rows), (128,))]
@@ -55,20 +55,20 @@ def accuracy(model, low, high):
 
 
 def test_split_classes_are_all_kept_with_no_bytes():
-    model, sampler = network(), Inferred()
+    model, strategy = network(), DistanceLogits()
     for low, high in ((0, 4), (4, 7), (7, 10)):
-        learn(model, sampler, low, high, splits_classes=True)
+        learn(model, strategy, low, high)
     assert accuracy(model, 0, 4) > 0.6
     assert accuracy(model, 0, 10) > 0.7
-    assert sampler.kept_bytes == 0
+    assert strategy.kept_bytes == 0
 
 
-def test_a_foreign_model_keeps_its_classes_through_two_updates():
+def test_a_pretrained_model_keeps_its_classes_through_two_updates():
     model, sampler = network(), Auto()
-    learn(model, Inferred(), 0, 4)
-    learn(model, sampler, 4, 7)
+    learn(model, Sampling(Inferred()), 0, 4)
+    learn(model, Sampling(sampler), 4, 7)
     assert Sketch.from_tensors(sampler.kept).classes == [4, 5, 6]
-    learn(model, sampler, 7, 10)
+    learn(model, Sampling(sampler), 7, 10)
     assert min(accuracy(model, *group) for group in ((0, 4), (4, 7), (7, 10))) > 0.6
 
 
@@ -84,7 +84,7 @@ def test_a_first_sketch_for_regression_stands_for_the_old_rows_too():
 def test_a_batch_norm_network_is_inverted_within_the_range_and_left_unchanged():
     body = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Flatten())
     model = nn.Sequential(nn.Flatten(), nn.Unflatten(1, (1, 8, 8)), body, nn.Linear(72, 10))
-    learn(model, Inferred(), 0, 5)
+    learn(model, Sampling(Inferred()), 0, 5)
     rows, old, sampler = digits(5, 10), frozen_copy(model), Inferred()
     rows = Rows(rows.inputs.view(-1, 1, 8, 8), rows.targets)
     task = Task(model, rows, Objective.classification(10), old, torch.arange(10) < 5)
@@ -112,6 +112,9 @@ def test_refitting_the_head_recovers_a_linear_map():
     torch.testing.assert_close(model(inputs), targets, atol=0.02, rtol=0)
 
 
-def test_only_inferred_has_a_first_task_of_its_own():
-    assert Sampling(Inferred()).overrides("first_terms")
-    assert not Sampling(Auto()).overrides("first_terms")
+def test_a_plain_first_task_is_declared_and_not_inherited():
+    class Mine(Sampling):
+        pass
+
+    assert Sampling.plain_first_task
+    assert not Mine.plain_first_task and not DistanceLogits.plain_first_task

@@ -24,13 +24,13 @@ STREAM = (
 @pytest.fixture
 def signal_in_every_chunk(monkeypatch):
     def start(number):
-        step = Learner.training_step
+        step = Learner.train_chunk
 
-        def signalled(self, chunk):
+        def signalled(self):
             os.kill(os.getpid(), number)
-            step(self, chunk)
+            step(self)
 
-        monkeypatch.setattr(Learner, "training_step", signalled)
+        monkeypatch.setattr(Learner, "train_chunk", signalled)
 
     return start
 

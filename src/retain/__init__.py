@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from retain.core.rows import Rows
     from retain.core.task import Task
     from retain.core.terms import Term, total_loss
+    from retain.reporting.update import Report
     from retain.samplers.base import Sampler
     from retain.sketching import Sketch
     from retain.strategies.base import Strategy
     from retain.training.contract import check_strategy
-    from retain.updating.api import Update, sketch, update
-    from retain.updating.report import Report
+    from retain.updating.api import sketch, update
+    from retain.updating.network import Update
 
 __all__ = [
     "Objective",
@@ -37,7 +38,7 @@ __all__ = [
 # these names: importing it would replace the export.
 _HOMES = {
     "Objective": "core.objective",
-    "Report": "updating.report",
+    "Report": "reporting.update",
     "RetainError": "core.errors",
     "Rows": "core.rows",
     "Sampler": "samplers.base",
@@ -45,7 +46,7 @@ _HOMES = {
     "Strategy": "strategies.base",
     "Task": "core.task",
     "Term": "core.terms",
-    "Update": "updating.api",
+    "Update": "updating.network",
     "check_strategy": "training.contract",
     "sketch": "updating.api",
     "total_loss": "core.terms",

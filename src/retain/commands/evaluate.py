@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 from retain.commands.shared import classes_beyond, labelled_rows, print_notes
+from retain.reporting.update import format_score
 from retain.tables import read_table
 from retain.tables.model_file import ModelFile
-from retain.updating.report import SKEW_NOTE, balanced_accuracy, format_score, is_skewed, score_of
+from retain.updating.report import SKEW_NOTE, balanced_accuracy, is_skewed, score_of
 
 
 def run(model: Path, table: Path, as_json: bool) -> None:

@@ -12,8 +12,10 @@ from retain.tables import Schema, read_table
 from retain.tables.model_file import ModelFile, objective_of, require_size
 from retain.training.configuration import build
 from retain.training.schedule import reseed
+from retain.updating.learning import learn
 from retain.updating.recipe import Recipe
-from retain.updating.settings import Settings
+from retain.updating.settings import UpdateSettings
+from retain.updating.training import Start
 
 
 def run(
@@ -25,7 +27,7 @@ def run(
     as_json: bool,
     overrides: Sequence[str],
 ) -> None:
-    settings = Settings.compose("fit", overrides)
+    settings = UpdateSettings.compose("fit", overrides)
     if settings.names["model"] not in ("mlp", "linear"):
         raise RetainError("a model file holds model=mlp or linear; for others, use retain.update")
     data = read_table(table, target=target)
@@ -41,11 +43,9 @@ def run(
         require_size(output, sum(weights.nbytes for weights in make().parameters()))
     network = make()
 
-    from retain.updating.learning import learn  # late, so that bad input fails fast
-    from retain.updating.training import Start
-
     start = Start(network, objective, unit=schema.target_scale)
     recipe = Recipe.for_tables(len(rows), len(rows), schema.classes is None)
     learned = learn(start, rows, recipe, settings)
+    assert learned.history.sketch is not None
     history = [event_of(learned.report, table, overrides)]
-    save_and_report(ModelFile(network, schema, learned.sketch, history), output, as_json)
+    save_and_report(ModelFile(network, schema, learned.history.sketch, history), output, as_json)

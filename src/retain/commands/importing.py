@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from retain.core.errors import RetainError
+from retain.models.head import split_logit
 from retain.models.mlp import MLP, Activation
 from retain.tables import Schema, Table
 from retain.tables.columns import Column
@@ -18,7 +19,6 @@ from retain.tables.inputs import Scaled
 from retain.tables.labels import label_key
 from retain.tables.model_file import chained, mlp_from_layers, read_safetensors, require_readable
 from retain.tables.table import quoted
-from retain.updating.growing import split_logit
 
 Layer = tuple[Tensor, Tensor | None]
 _MOST_LAYERS_TO_ORDER = 7

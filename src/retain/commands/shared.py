@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from retain.core.rows import Rows
+from retain.reporting.update import Report
 from retain.tables import Schema, Table
 from retain.tables.model_file import Event, ModelFile
 from retain.tables.table import listed
-from retain.updating.report import Report
 
 
 def inputs_of(schema: Schema, table: Table, imported: bool) -> Tensor:

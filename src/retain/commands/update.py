@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-import torch
-
 from retain.commands.importing import read_mlp, schema_for
 from retain.commands.shared import (
     classes_beyond,
@@ -16,14 +14,16 @@ from retain.commands.shared import (
 )
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
+from retain.models.head import add_inputs
 from retain.models.mlp import MLP, Activation
 from retain.tables import Schema, Table, read_table
-from retain.tables.model_file import ModelFile, is_model_file, objective_of
+from retain.tables.model_file import ModelFile, is_model_file
 from retain.tables.table import listed
-from retain.training.scenario import Prior
-from retain.updating.growing import add_classes, add_inputs
+from retain.training.history import History
+from retain.updating.network import update_network
 from retain.updating.recipe import Recipe
-from retain.updating.settings import Settings
+from retain.updating.settings import UpdateSettings
+from retain.updating.working_copy import WorkingCopy
 
 
 def run(
@@ -36,7 +36,7 @@ def run(
     **described: Any,
 ) -> None:
     """`described` holds the flags that say what a bare file of weights cannot."""
-    settings = Settings.compose("update", overrides)
+    settings = UpdateSettings.compose("update", overrides)
     if not is_model_file(model):
         updated = _update_weights(model, table, check, settings, overrides, **described)
     elif given := [name for name, value in described.items() if value not in (None, [])]:
@@ -48,7 +48,11 @@ def run(
 
 
 def _update_model_file(
-    old: ModelFile, table: Path, check: Path | None, settings: Settings, overrides: Sequence[str]
+    old: ModelFile,
+    table: Path,
+    check: Path | None,
+    settings: UpdateSettings,
+    overrides: Sequence[str],
 ) -> ModelFile:
     data = read_table(table, schema=old.schema)
     grow = old.schema.with_labels_of if old.imported else old.schema.extended
@@ -57,34 +61,30 @@ def _update_model_file(
     added = classes_beyond(old.schema, data)
     del data
 
-    network, sketch, classes = old.network, old.sketch.widened(schema.width), None
-    add_inputs(network.linears[0], schema.width)
-    if schema.classes is not None:
-        add_classes(network.linears[-1], schema.classes)
-        classes = torch.arange(schema.classes) < len(old.schema.labels)
-    recipe = (
-        Recipe.for_foreign_models(rows, network)
-        if old.imported
-        else Recipe.for_tables(len(rows), len(rows) + old.rows, schema.classes is None)
+    add_inputs(old.network.linears[0], schema.width)
+    classes = tuple(range(len(old.schema.labels))) or None
+    past = History(old.sketch.widened(schema.width), old.rows, classes)
+    recipe = Recipe.for_tables(len(rows), len(rows) + old.rows, schema.classes is None)
+    learned = update_network(
+        WorkingCopy(old.network, rows),
+        past,
+        rows,
+        settings,
+        recipe=None if old.imported else recipe,
+        unit=schema.target_scale,
+        check=checked,
     )
-
-    from retain.updating.learning import learn  # late, so that bad input fails fast
-    from retain.updating.training import Start
-
-    prior = Prior(old.rows, classes)
-    start = Start(network, objective_of(schema), prior, sketch, schema.target_scale)
-    learned = learn(start, rows, recipe, settings, check=checked)
     if added:
         learned.report.notes.append(f"new classes, beside {listed(old.schema.labels)}: {added}")
     history = [*old.history, event_of(learned.report, table, overrides)]
-    return ModelFile(network, schema, learned.sketch, history, old.imported)
+    return ModelFile(cast(MLP, learned.model), schema, learned.sketch, history, old.imported)
 
 
 def _update_weights(
     weights: Path,
     table: Path,
     check: Path | None,
-    settings: Settings,
+    settings: UpdateSettings,
     overrides: Sequence[str],
     activation: Activation | None,
     target: str | None,
@@ -99,11 +99,10 @@ def _update_weights(
     rows, checked = _rows(schema, data, check, imported=True)
     del data
 
-    from retain.updating.elsewhere import update_copy  # late, as above
-
-    trained, learned = update_copy(network, rows, settings, check=checked, old_rows=old_rows)
+    past = History(rows=old_rows)
+    learned = update_network(WorkingCopy(network, rows), past, rows, settings, check=checked)
     history = [event_of(learned.report, table, overrides)]
-    return ModelFile(cast(MLP, trained), schema, learned.sketch, history, imported=True)
+    return ModelFile(cast(MLP, learned.model), schema, learned.sketch, history, imported=True)
 
 
 def _rows(

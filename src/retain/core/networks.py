@@ -1,32 +1,54 @@
 """Operations on any network."""
 
 import copy
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from retain.core.errors import RetainError
 
-_BLOCK_ROWS = 1024
-
 
 @torch.no_grad()
-def outputs_of(model: nn.Module, inputs: Tensor) -> Tensor:
+def outputs_of(model: nn.Module, inputs: Tensor, block_rows: int = 1024) -> Tensor:
     """The outputs in evaluation mode, a block of rows at a time. Each layer keeps its mode."""
     training = [module for module in model.modules() if module.training]
     model.eval()
     try:
-        first, *others = inputs.split(_BLOCK_ROWS)
-        head = model(first)
+        first, *others = inputs.split(block_rows)
+        head = model(first.clone())  # a model may write into its inputs
+        if not others:
+            return head
         # A list of small results would pin the heap, and each block would get fresh pages.
         outputs = head.new_empty(len(inputs), *head.shape[1:])
-        outputs[:_BLOCK_ROWS] = head
+        outputs[:block_rows] = head
         for number, block in enumerate(others, 1):
-            outputs[number * _BLOCK_ROWS :][:_BLOCK_ROWS] = model(block)
+            outputs[number * block_rows :][:block_rows] = model(block.clone())
         return outputs
     finally:
         for module in training:
             module.training = True
+
+
+@contextmanager
+def standard_torch() -> Iterator[None]:
+    """Torch's own defaults inside, and the caller's modes and random state again afterwards."""
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with ExitStack() as stack:
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        stack.enter_context(torch.random.fork_rng(devices=gpus))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        if "torch._dynamo" in sys.modules:  # compiled code would skip hooks and keep old shapes
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
 
 
 def frozen_copy(model: nn.Module) -> nn.Module:

@@ -69,6 +69,12 @@ class Objective:
             return restrict(outputs, mask).softmax(-1)
         return outputs if mask is None else torch.where(mask, outputs, self.low)
 
+    def score(self, predictions: Tensor, targets: Tensor) -> float:
+        """Accuracy as a fraction, or the root of the mean squared error."""
+        if self.classes is None:
+            return float((predictions.double() - targets).square().mean().sqrt())
+        return float((predictions == targets).double().mean())
+
     def decide(self, outputs: Tensor, mask: Tensor | None = None) -> Tensor:
         """Outputs or `values` as labels; for regression they are the prediction already."""
         if self.classes is None:

@@ -28,6 +28,16 @@ class Rows:
         return Rows(self.inputs.to(device), self.targets.to(device))
 
 
+def hold_out(rows: int, count: int, seed: int, labels: Tensor | None = None) -> Tensor:
+    """Bool [rows]: `count` random rows, from each class in proportion if there are `labels`."""
+    order = torch.randperm(rows, generator=torch.Generator().manual_seed(seed))
+    if labels is None or count <= 0:
+        return order < count
+    order = order[labels[order].argsort(stable=True)]
+    chosen = order[(2 * torch.arange(count) + 1) * rows // (2 * count)]
+    return torch.zeros(rows, dtype=torch.bool).index_fill_(0, chosen, True)
+
+
 def draw_evenly(available: int, count: int) -> Tensor:
     """Random row numbers: whole shuffled passes, so a full batch is exact, then a random rest."""
     passes, rest = divmod(count, available)

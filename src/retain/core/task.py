@@ -21,16 +21,16 @@ class Task:
     model: nn.Module  # the network in training
     rows: Rows
     objective: Objective
-    old_model: nn.Module | None = None  # N1, frozen, with as many outputs as `model`
-    old_classes: Tensor | None = None  # bool [classes]: those that N1 has learned
+    old_model: nn.Module | None = None  # the teacher: frozen, with as many outputs as `model`
+    old_classes: Tensor | None = None  # bool [classes]: those that the teacher has learned
     old_share: float = 0.5  # the old data's share of all data so far
     index: int = 0
     heads: Tensor | None = None  # int64 [classes]: each class's task, where that is given
-    splits_classes: bool = False  # whether the run is one that `Scenario.splits_classes`
+    is_trial: bool = False  # the run is thrown away, so nothing need be kept as it ends
 
     @cached_property
     def new_classes(self) -> Tensor | None:
-        """Bool [classes]: those in this task's rows, whether or not N1 knows them."""
+        """Bool [classes]: those in this task's rows, whether or not the teacher knows them."""
         if self.objective.classes is None:
             return None
         return torch.bincount(self.rows.targets, minlength=self.objective.classes) > 0
@@ -79,7 +79,7 @@ class Task:
         return outputs_of(self.old_model, inputs)
 
     def distilled(self, inputs: Tensor, weight: float | Tensor) -> list[Term]:
-        """The terms that ask for N1's answers at `inputs`."""
+        """The terms that ask for the teacher's answers at `inputs`."""
         outputs = self.old_outputs(inputs)
         return [
             Term(

@@ -72,8 +72,9 @@ def check_terms(terms: Sequence[Term], rows: int, outputs: int) -> None:
 
 def total_loss(model: nn.Module, terms: Sequence[Term]) -> Tensor:
     """The loss of one step on all the terms' rows, for use in a training loop of your own."""
+    outputs = [model(term.inputs.clone()) for term in terms]  # a model may write into its inputs
     losses = [
-        (term.weight * row_losses(term.loss, model(term.inputs), term.targets, term.classes)).mean()
-        for term in terms
+        (term.weight * row_losses(term.loss, output, term.targets, term.classes)).mean()
+        for term, output in zip(terms, outputs, strict=True)
     ]
     return torch.stack(losses).sum()

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from retain.core.rows import Rows
+from retain.core.rows import Rows, hold_out
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,7 @@ class Dataset:
 
     def for_validation(self, share: float) -> "Dataset":
         """Replace the test set by training rows that are set aside, the same for every seed."""
-        order = torch.randperm(len(self.train), generator=torch.Generator().manual_seed(0))
-        aside = order < max(1, round(share * len(self.train)))
+        aside = hold_out(len(self.train), max(1, round(share * len(self.train))), seed=0)
         parts = self.train_parts
         return Dataset(
             self.train[~aside],

@@ -40,13 +40,13 @@ def job(config: DictConfig) -> float:
 
 def _run(config: DictConfig, folder: Path, is_sweep: bool) -> float:
     from retain.experiment.run import run_settings
-    from retain.experiment.settings import Settings
+    from retain.experiment.settings import ExperimentSettings
 
     hydra_config = HydraConfig.get()
     values = resolve(config, hydra_config.runtime.choices)
     if is_sweep:
         sweep.adapt(values, hydra_config)
-    settings = Settings.parse(values)
+    settings = ExperimentSettings.parse(values)
     try:
         results = run_settings(settings, folder, wait=is_sweep)
     except (SystemExit, KeyboardInterrupt):

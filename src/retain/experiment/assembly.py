@@ -1,7 +1,5 @@
-"""From settings to a Learner."""
+"""From an experiment's settings to its data, model and Learner."""
 
-from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,8 +8,8 @@ from torch import nn
 from retain.core.errors import RetainError
 from retain.core.networks import outputs_of
 from retain.core.objective import Objective
-from retain.experiment.settings import ObjectiveSettings, Settings
-from retain.strategies.base import Strategy
+from retain.experiment.settings import ExperimentSettings, ObjectiveSettings
+from retain.training.assembly import make_learner, make_strategy
 from retain.training.configuration import build
 from retain.training.learner import Learner
 from retain.training.scenario import Scenario
@@ -19,10 +17,8 @@ from retain.training.schedule import reseed
 from retain.training.scorecard import Scorecard
 
 
-def assemble(settings: Settings) -> Learner:
-    strategy = build("strategy", settings.strategy)
-    if not isinstance(strategy, Strategy):
-        raise RetainError("strategy._target_ must name a subclass of retain.Strategy")
+def assemble(settings: ExperimentSettings) -> Learner:
+    strategy = make_strategy(settings)
     dataset = build("data", settings.data, seed=settings.seed)
     if settings.eval.split == "validation":
         dataset = dataset.for_validation(settings.eval.validation_share)
@@ -34,19 +30,9 @@ def assemble(settings: Settings) -> Learner:
     shape = list(example.shape[1:])
     model = build("model", settings.model, input_shape=shape, outputs=objective.outputs)
     _check_fit(model, example, objective.outputs)
-    return Learner(
-        model,
-        strategy,
-        scenario,
-        objective,
-        partial(make_optimizer, settings.optimizer),
-        seed=settings.seed,
-        engine=settings.engine,
-        precision="bf16" if settings.hardware.precision == "bf16" else "32",
-        scorecard=Scorecard(
-            scenario.stages, settings.eval.every, settings.eval.every_initial, dataset.target_scale
-        ),
-    )
+    every = settings.eval.every, settings.eval.every_initial
+    scorecard = Scorecard(scenario.stages, *every, dataset.target_scale)
+    return make_learner(settings, model, strategy, scenario, objective, scorecard)
 
 
 def _objective(
@@ -70,12 +56,3 @@ def _check_fit(model: Any, example: torch.Tensor, outputs: int) -> None:
         ) from error
     if shape != [outputs]:
         raise RetainError(f"the model gives outputs of shape {shape}; the data needs [{outputs}]")
-
-
-def make_optimizer(
-    node: dict[str, Any], parameters: Iterable[nn.Parameter]
-) -> torch.optim.Optimizer:
-    rate = node.get("lr", 0)
-    if isinstance(rate, bool) or not isinstance(rate, int | float) or not rate >= 0:
-        raise RetainError(f"optimizer.lr={rate} should be a number, 0 or more")
-    return build("optimizer", node, parameters)

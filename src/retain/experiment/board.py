@@ -14,6 +14,7 @@ from torchvision.utils import make_grid, save_image
 
 from retain.core.files import replacing
 from retain.reporting.runs import flatten
+from retain.training.learner import Learner
 
 _OUR_EVENTS = ".retain"
 _PICTURES_A_ROW = 10
@@ -24,12 +25,12 @@ _LARGEST_TABLE_SIDE = 256
 class Board(Callback):
     """Also saves each picture as a PNG file, for the report."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self.folder, self.settings = folder, settings
+    def __init__(self, learner: Learner, folder: Path, settings: dict[str, Any]) -> None:
+        self.learner, self.folder, self.settings = learner, folder, settings
         self.writer: SummaryWriter | None = None
         self.losses_written = self.points_written = 0
 
-    def on_fit_start(self, trainer: Trainer, learner: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, *_: Any) -> None:
         if not trainer.is_global_zero:
             return
         # A killed run's events stop short of its checkpoint or pass it, so write them all again.
@@ -45,9 +46,10 @@ class Board(Callback):
         cast(FileWriter, self.writer.file_writer).add_summary(hparams_pb(hparams))
         for path in sorted((self.folder / "pictures").glob("[!.]*.png")):
             self._write_picture(path)
-        self._write_scalars(learner)
+        self._write_scalars()
 
-    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        learner = self.learner
         if self.writer is None:
             return
         with learner.clock.phase("evaluate"):
@@ -60,7 +62,7 @@ class Board(Callback):
                         save_image(_as_picture(inputs.cpu()), draft)
                     self._write_picture(path)
             learner.pictures = {}
-            self._write_scalars(learner)
+            self._write_scalars()
 
     def write_results(self, results: dict[str, Any]) -> None:
         assert self.writer is not None
@@ -76,8 +78,9 @@ class Board(Callback):
 
     on_exception = teardown
 
-    def _write_scalars(self, learner: Any) -> None:
-        assert self.writer is not None
+    def _write_scalars(self) -> None:
+        learner = self.learner
+        assert self.writer is not None and learner.scorecard is not None
         for seen, loss in learner.losses[self.losses_written :]:
             self.writer.add_scalar("train/loss", loss, seen)
         metric, curve = learner.objective.metric, learner.scorecard.curve

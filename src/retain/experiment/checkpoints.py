@@ -17,7 +17,7 @@ from lightning.pytorch import Callback, Trainer
 
 from retain.core.rows import Rows
 from retain.experiment.folder import load_checkpoint, save_checkpoint
-from retain.experiment.settings import Settings
+from retain.experiment.settings import ExperimentSettings
 from retain.training.learner import Learner
 
 
@@ -36,19 +36,21 @@ def digest(all_rows: Iterable[Rows]) -> str:
 class Checkpoints(Callback):
     """Saves after each task, every so many seconds, and on Ctrl-C or SIGTERM."""
 
-    def __init__(self, path: Path, seconds: float, data_digest: str) -> None:
+    def __init__(self, learner: Learner, path: Path, seconds: float, data_digest: str) -> None:
         self.path, self.seconds, self.data_digest = path, seconds, data_digest
-        self.signal_number = 0
+        self.learner, self.signal_number = learner, 0
         self.handlers: dict[int, Any] = {}
 
-    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
+    def on_train_start(self, *_: Any) -> None:
         self.saved_at = time.monotonic()
         if threading.current_thread() is threading.main_thread():
             # Only between chunks is the state whole, so a signal waits for the chunk to end.
             for number in (signal.SIGINT, signal.SIGTERM):
                 self.handlers[number] = signal.signal(number, self._remember)
 
-    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        learner = self.learner
+        assert learner.task is not None
         signalled = trainer.strategy.reduce_boolean_decision(self.signal_number > 0, all=False)
         ended_task = learner.chunks[learner.chunks_done - 1].is_last
         is_due = time.monotonic() - self.saved_at >= self.seconds
@@ -76,8 +78,10 @@ class Checkpoints(Callback):
 class SharedInitialNetwork(Callback):
     """The first job with a given initial network trains it. The others wait, then load it."""
 
-    def __init__(self, folder: Path, settings: Settings, learner: Learner, device: str) -> None:
-        stage = learner.scenario.stages[0]
+    def __init__(
+        self, folder: Path, settings: ExperimentSettings, learner: Learner, device: str
+    ) -> None:
+        self.learner, stage = learner, learner.scenario.stages[0]
         heads = learner.scenario.heads
         rate = stage.plan.lr or settings.optimizer.get("lr")
         determinants = {
@@ -97,22 +101,22 @@ class SharedInitialNetwork(Callback):
         self.lock = FileLock(folder / f"{name}.lock")
 
     @staticmethod
-    def applies_to(learner: Learner, settings: Settings) -> bool:
+    def applies_to(learner: Learner, settings: ExperimentSettings) -> bool:
         """Not where the strategy has a hand in the first task, or that task is being watched."""
         return (
             learner.chunks_done == 0
-            and not learner.strategy.overrides("first_terms", "after_step", "penalty", "whitening")
+            and learner.strategy.plain_first_task
             and settings.eval.every_initial is None
-            and settings.hardware.devices * settings.hardware.num_nodes == 1
+            and settings.hardware.ranks == 1
         )
 
-    def on_fit_start(self, trainer: Trainer, learner: Any) -> None:
+    def on_fit_start(self, *_: Any) -> None:
         self.lock.acquire()
         if self.path.exists():
-            learner.shared_first_task = load_checkpoint(self.path)
+            self.learner.shared_first_task = load_checkpoint(self.path)
             self.lock.release()
         else:
-            learner.on_first_task_trained = self._save
+            self.learner.on_first_task_trained = self._save
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self.lock.release()

@@ -19,10 +19,13 @@ _PACKAGES = ("retain", "torch", "lightning", "hydra-core", "numpy", "numba")
 class Results(Callback):
     """Writes from inside the Trainer, where the state is even when DDP has spawned processes."""
 
-    def __init__(self, folder: RunFolder, board: Board, resumed_from: int) -> None:
-        self.folder, self.board, self.resumed_from = folder, board, resumed_from
+    def __init__(self, learner: Learner, folder: RunFolder, board: Board) -> None:
+        self.learner, self.folder, self.board = learner, folder, board
+        self.resumed_from = learner.seen
 
-    def on_fit_end(self, trainer: Trainer, learner: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, *_: Any) -> None:
+        learner = self.learner
+        assert learner.scorecard is not None
         # Unlike on_train_end, this is called when a resumed run has no chunk left.
         if trainer.is_global_zero:
             results = summarise(learner, self.resumed_from, trainer.strategy.root_device)

@@ -7,17 +7,17 @@ from typing import Any
 
 from retain.core.errors import RetainError
 from retain.experiment.folder import RunFolder, load_checkpoint, write_json
-from retain.experiment.settings import Settings
+from retain.experiment.settings import ExperimentSettings
 from retain.reporting.runs import read_json
 from retain.training.configuration import compose
 
 
 def run(overrides: Sequence[str], folder: str | Path) -> dict[str, Any]:
     """What `train.py OVERRIDES hydra.run.dir=FOLDER` does, in process. Returns the results."""
-    return run_settings(Settings.parse(compose(overrides)), Path(folder))
+    return run_settings(ExperimentSettings.parse(compose(overrides)), Path(folder))
 
 
-def run_settings(settings: Settings, path: Path, wait: bool = False) -> dict[str, Any]:
+def run_settings(settings: ExperimentSettings, path: Path, wait: bool = False) -> dict[str, Any]:
     """Start the run, go on with it, or only read its results if it has finished.
 
     `wait` waits for another process that has the folder, as a sweep's repeated job must.
@@ -31,21 +31,21 @@ def run_settings(settings: Settings, path: Path, wait: bool = False) -> dict[str
     return read_json(folder.results)
 
 
-def _train(settings: Settings, folder: RunFolder) -> None:
+def _train(settings: ExperimentSettings, folder: RunFolder) -> None:
     # These load Lightning, which a finished run or a mistyped setting should not wait for.
     from lightning.pytorch import Callback
 
-    from retain.experiment import hardware
     from retain.experiment.assembly import assemble
     from retain.experiment.board import Board
     from retain.experiment.checkpoints import Checkpoints, SharedInitialNetwork, digest
     from retain.experiment.results import Results
-    from retain.experiment.trainer import Progress, fit
+    from retain.experiment.trainer import fit, trainer_options
+    from retain.training.hardware import threads
 
     learner = assemble(settings)
-    options = hardware.trainer_options(settings.hardware, learner)
+    options = trainer_options(settings.hardware, learner)
     data_digest = digest(stage.train for stage in learner.scenario.stages)
-    with hardware.threads(settings.hardware, learner):
+    with threads(settings.hardware, learner):
         shared = None
         if settings.run.initial_networks:
             networks = Path(settings.run.initial_networks)
@@ -57,15 +57,13 @@ def _train(settings: Settings, folder: RunFolder) -> None:
             learner.restore(checkpoint)
         write_json(folder.settings, settings.decisive)
 
-        board = Board(folder.path, settings.decisive)
+        board = Board(learner, folder.path, settings.decisive)
         callbacks: list[Callback] = [
-            hardware.InheritedThreads(),
             board,
-            Checkpoints(folder.checkpoint, settings.run.checkpoint_seconds, data_digest),
-            Results(folder, board, resumed_from=learner.seen),
+            Checkpoints(learner, folder.checkpoint, settings.run.checkpoint_seconds, data_digest),
+            Results(learner, folder, board),
         ]
         if shared and shared.applies_to(learner, settings):
             callbacks.append(shared)
-        if settings.run.progress:
-            callbacks.append(Progress())
+        learner.shows_progress = settings.run.progress
         fit(learner, callbacks, **options)

@@ -6,14 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
-from tqdm import tqdm
 
 from retain.core.errors import RetainError
+from retain.training.configuration import importing_from_here
+from retain.training.hardware import uses_gpu
 from retain.training.learner import Learner
+from retain.training.module import LearnerModule
+from retain.training.settings import HardwareSettings
 
 
 def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -> None:
@@ -25,7 +29,7 @@ def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -
     with _quiet():
         trainer = Trainer(
             max_epochs=1,
-            callbacks=list(callbacks),
+            callbacks=[_InheritedThreads(), *callbacks],
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -33,36 +37,43 @@ def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -
             use_distributed_sampler=False,
             **hardware,
         )
-        with _errors_of_ranks():
-            trainer.fit(learner)
+        with _errors_of_ranks(), importing_from_here():
+            trainer.fit(LearnerModule(learner))
 
 
-class Progress(Callback):
-    """A progress bar that counts samples, where Lightning's would count chunks."""
+def trainer_options(hardware: HardwareSettings, learner: Learner) -> dict[str, Any]:
+    accelerator = "cuda" if uses_gpu(hardware, learner) else "cpu"
+    if hardware.ranks > 1:
+        _check_distributable(learner, hardware.ranks)
+    # Plain ddp starts the whole command again for each rank, and so would repeat a sweep.
+    spawns = hardware.ranks > 1 and hardware.strategy == "auto"
+    return {
+        "accelerator": accelerator,
+        "devices": hardware.devices,
+        "num_nodes": hardware.num_nodes,
+        "strategy": "ddp_spawn" if spawns else hardware.strategy,
+    }
 
-    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
-        self.bar = tqdm(
-            total=sum(chunk.stop - chunk.start for chunk in learner.chunks),
-            initial=learner.seen,
-            unit=" samples",
-            unit_scale=True,
-            leave=False,
-            mininterval=0.5,
-            disable=not trainer.is_global_zero,
-        )
 
-    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
-        stage = learner.chunks[learner.chunks_done - 1].stage
-        self.bar.set_description(f"task {stage + 1}/{len(learner.scenario.stages)}", refresh=False)
-        if learner.losses:
-            self.bar.set_postfix(loss=learner.losses[-1][1], refresh=False)
-        self.bar.update(learner.seen - self.bar.n)
+def _check_distributable(learner: Learner, ranks: int) -> None:
+    for size in sorted({chunk.batch_size for chunk in learner.chunks}):
+        if size == 1:
+            raise RetainError(
+                "DDP cannot run a single-sample stream: each step needs the one before, "
+                "and several ranks would turn it into a mini-batch"
+            )
+        if size % ranks:
+            raise RetainError(f"a batch of {size} rows cannot be shared evenly by {ranks} ranks")
 
-    def on_train_end(self, *_: Any, **__: Any) -> None:
-        if hasattr(self, "bar"):
-            self.bar.close()
 
-    on_exception = on_train_end
+class _InheritedThreads(Callback):
+    """A spawned rank would start with a thread for every core."""
+
+    def __init__(self) -> None:
+        self.count = torch.get_num_threads()
+
+    def setup(self, *_: Any, **__: Any) -> None:
+        torch.set_num_threads(self.count)
 
 
 @contextmanager

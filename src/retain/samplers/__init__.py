@@ -1,1 +1,1 @@
-"""Where network sampling gets its inputs, X3."""
+"""Where network sampling gets its replay inputs."""

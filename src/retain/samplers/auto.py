@@ -9,7 +9,6 @@ from torch import Tensor
 from retain.core.checks import Share, checked
 from retain.core.rows import Rows, draw_evenly
 from retain.core.task import Task
-from retain.core.terms import Term
 from retain.samplers.inferred import Inferred
 from retain.samplers.sketch import SketchSampler
 
@@ -17,7 +16,7 @@ _MOST_FOLDED_ROWS = 16384
 
 
 class Auto(SketchSampler):
-    """Sketches every task, and infers the inputs of whatever N1 learned without a sketch.
+    """Sketches every task, and infers the inputs of whatever was learned without a sketch.
 
     Old classes that the sketch lacks are inferred again in every update. Otherwise the sketch
     could not show that it is incomplete, so the first one takes in inferred inputs too.
@@ -26,12 +25,11 @@ class Auto(SketchSampler):
     @checked
     def __init__(self, bytes_per_class: PositiveInt = 65536, doubt: Share = 0.14) -> None:
         super().__init__(bytes_per_class)
-        self.inferred = Inferred(doubt)
-        self.inferred_share = 0.0
+        self.inferred, self.doubt = Inferred(), doubt
 
     def begin_task(self, task: Task) -> None:
         known = unsketched = task.old_classes
-        self.inferred_share = 1.0
+        self.inferred_share, self.inferred_classes = 1.0, None
         if self.kept:
             super().begin_task(task)
             self.inferred_share = 0.0
@@ -40,11 +38,8 @@ class Auto(SketchSampler):
                 unsketched[[label for label in self.sketch.classes if label < len(known)]] = False
                 self.inferred_share = float(unsketched.sum() / known.sum())
         if self.inferred_share:
-            # The first task trained on the ordinary loss, so the logits are no distances.
-            self.inferred.protect(replace(task, splits_classes=False), unsketched)
-
-    def default_share(self, task: Task) -> float:
-        return self.inferred.default_share(task, self.inferred_share)
+            self.inferred.infer(task, unsketched)
+            self.inferred_classes = self.inferred.inferred_classes
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
         if self.inferred_share == 1:
@@ -55,15 +50,10 @@ class Auto(SketchSampler):
             drawn[places] = self.inferred.draw(task, batch)[places]
         return drawn
 
-    def terms(self, task: Task, batch: Rows, drawn: Tensor, share: float) -> list[Term]:
-        return self.inferred.terms(task, batch, drawn, share)
-
     def end_task(self, task: Task) -> None:
         unsketched = task.old_model is not None and not self.kept
         super().end_task(replace(task, rows=self._with_inferred(task)) if unsketched else task)
-        if self.inferred_share:
-            self.inferred.end_task(task)
-        self.inferred_share = 0.0
+        self.inferred.end_task(task)
 
     def _with_inferred(self, task: Task) -> Rows:
         """The new rows, and inferred ones that stand for the old rows of the same classes."""

@@ -11,7 +11,7 @@ from retain.samplers.base import Sampler
 
 
 class NewInputs(Sampler):
-    """X3 = X2, which makes sampling the weight constraint."""
+    """The new inputs, which make sampling the weight constraint."""
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
         return batch.inputs
@@ -26,7 +26,7 @@ class Uniform(Sampler):
 
 
 class OldInputs(Sampler):
-    """X3 = X1, as in the paper's experiment. It keeps every old input, though no label."""
+    """The old inputs, as in the paper's experiment. It keeps every old input, though no label."""
 
     def begin_task(self, task: Task) -> None:
         if not self.kept:

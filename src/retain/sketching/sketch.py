@@ -35,6 +35,7 @@ class Sketch:
     labelled: bool
     mixtures: Mapping[int, Mixture] = field(repr=False)
     device: torch.device = CPU
+    metadata: Mapping[str, str] = field(default_factory=dict)  # saved with it, and never read here
 
     @classmethod
     def build(
@@ -170,14 +171,16 @@ class Sketch:
     def save(self, path: str | Path) -> None:
         try:
             with replacing(Path(path)) as draft:
-                draft.write_bytes(safetensors.torch.save(self.tensors()))
+                draft.write_bytes(safetensors.torch.save(self.tensors(), dict(self.metadata)))
         except (OSError, SafetensorError) as error:
             raise RetainError(f"Cannot write a sketch to {path}: {error}") from error
 
     @classmethod
     def load(cls, path: str | Path) -> "Sketch":
         try:
-            return cls.from_tensors(safetensors.torch.load_file(path))
+            with safetensors.safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+            return replace(cls.from_tensors(safetensors.torch.load_file(path)), metadata=metadata)
         except (OSError, SafetensorError) as error:
             raise RetainError(f"Cannot read a sketch from {path}: {error}") from error
 

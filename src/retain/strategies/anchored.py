@@ -15,6 +15,8 @@ def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
 class Anchored(Finetune):
     """loss + strength · Σ importance · (θ − θ_old)², with importances summed over tasks."""
 
+    needs_old_task = True
+
     @checked
     def __init__(self, strength: NonNegativeFloat) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from retain.models.query import backward_queries
 from retain.strategies.base import Strategy
 
 
-class BackwardQuery(Strategy):
+class BackwardQuery(Strategy, plain_first_task=True):
     """½ · loss(f(x), y) + ½ · loss(f(query of class y), y): the mean of the two gradients."""
 
     protects_absent_classes = False

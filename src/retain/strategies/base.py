@@ -1,7 +1,11 @@
 """The hooks through which every method acts."""
 
+from collections.abc import Callable
+from typing import Any, ClassVar
+
 from torch import Tensor, nn
 
+from retain.core.errors import RetainError
 from retain.core.memory import Memory
 from retain.core.objective import Objective
 from retain.core.rows import Rows
@@ -16,14 +20,37 @@ class Strategy(Memory):
     Put whatever must outlive a task into `self.kept`. Draw random numbers from torch's global
     generator, which is seeded before each hook. A run that resumes inside a task calls
     `begin_task` again and then restores `kept`, so `begin_task` must be safe to repeat.
+
+    A class that leaves the first task to ordinary training may say so, as in
+    `class Mine(Strategy, plain_first_task=True)`. A sweep's jobs then train that task once. A
+    subclass has to say it again, since it may change any hook.
     """
 
     learns = True  # whether it trains at all after the first task
     restart = False  # whether each later task starts from fresh weights
     protects_absent_classes = True  # False makes a run say so when old classes are absent
+    needs_old_task = False  # whether it relies on having run the old tasks, which bars an update
+    plain_first_task: ClassVar[bool] = False
+
+    # Define these as methods where they are needed. Engines skip the work for those left None.
+    penalty: Callable[[nn.Module], Tensor | None] | None = None  # a loss added to every step
+    after_step: Callable[[nn.Module], None] | None = None  # while the gradients are still there
+    predict: Callable[[Task, Tensor, Tensor], Tensor] | None = None  # (task, inputs, outputs)
+
+    def __init_subclass__(cls, plain_first_task: bool = False, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.plain_first_task = plain_first_task
 
     def check(self, objective: Objective) -> None:
         """Raise RetainError, before any training, if the method cannot serve this objective."""
+
+    def require_no_old_task(self, name: str) -> None:
+        """Refuse to start from a network that was trained without this strategy."""
+        if self.needs_old_task and not self.kept:
+            raise RetainError(
+                f"{name} needs what it keeps while training on the old data (rows, outputs or "
+                "Fisher values), and a trained model comes without that; use strategy=sampling"
+            )
 
     def begin_task(self, task: Task) -> None:
         """Called before every task. In the first, `task.old_model` is None."""
@@ -39,24 +66,14 @@ class Strategy(Memory):
     def end_task(self, task: Task) -> None:
         """Called after every task: the last chance to see its rows."""
 
-    def penalty(self, model: nn.Module) -> Tensor | None:
-        """A loss on the parameters, added to every step."""
-        return None
-
-    def after_step(self, model: nn.Module) -> None:
-        """Called after every optimiser step, while the gradients are still in place."""
-
     def whitening(self) -> Whitening | None:
         """Rates for the first layer that differ by direction. Asked once a task, as it starts."""
         return None
 
-    def predict(self, task: Task, inputs: Tensor, outputs: Tensor) -> Tensor:
-        """What to serve for `inputs`, given the network's `outputs`."""
-        return outputs
+    def served(self, task: Task, inputs: Tensor, outputs: Tensor) -> Tensor:
+        """What is scored for `inputs`: the network's `outputs`, or what `predict` makes of them."""
+        return self.predict(task, inputs, outputs) if self.predict else outputs
 
     def pictures(self, task: Task) -> dict[str, Tensor]:
         """Inputs worth looking at, by name. Called after `begin_task` of each later task."""
         return {}
-
-    def overrides(self, *hooks: str) -> bool:
-        return any(getattr(type(self), hook) is not getattr(Strategy, hook) for hook in hooks)

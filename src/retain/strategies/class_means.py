@@ -6,8 +6,10 @@ from retain.core.task import Task
 from retain.strategies.backward_query import BackwardQuery
 
 
-class ClassMeans(BackwardQuery):
+class ClassMeans(BackwardQuery, plain_first_task=True):
     """Keeps one mean a class. A class that is new has its mean taken from the new rows."""
+
+    needs_old_task = True
 
     def begin_task(self, task: Task) -> None:
         new = self._means(task)

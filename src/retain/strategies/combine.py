@@ -9,7 +9,7 @@ from retain.core.task import Task
 from retain.strategies.references import Scratch
 
 
-class Combine(Scratch):
+class Combine(Scratch, plain_first_task=True):
     """A fresh network for each task, and the weighted mean of their probabilities or values.
 
     `share` is the weight of all the older networks together against the newest; None takes the

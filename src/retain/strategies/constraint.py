@@ -9,8 +9,8 @@ from retain.core.terms import Term
 from retain.strategies.base import Strategy
 
 
-class Constraint(Strategy):
-    """loss(f(x), y) + α · loss(f(x), N1(x)), both on the new inputs."""
+class Constraint(Strategy, plain_first_task=True):
+    """loss(f(x), y) + α · loss(f(x), teacher(x)), both on the new inputs."""
 
     protects_absent_classes = False
 

@@ -12,7 +12,7 @@ from retain.core.terms import Term
 from retain.strategies.replay import Replay
 
 
-class DarkReplay(Replay):
+class DarkReplay(Replay, plain_first_task=True):
     """Replay that also asks, with weight α, for the outputs that each row had when stored.
 
     One draw of rows serves both losses, so a step sees as many old rows as under `replay`.

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, grad, vmap
 
-from retain.core.errors import RetainError
 from retain.core.networks import frozen_copy
 from retain.core.task import Task
 from retain.strategies.anchored import Anchored, trainable
@@ -13,12 +12,8 @@ _FISHER_ROWS = 1024
 _GRADIENT_VALUES = 2**23  # how many per-row gradient entries to hold at once
 
 
-class ElasticWeights(Anchored):
+class ElasticWeights(Anchored, plain_first_task=True):
     """A parameter's importance is the diagonal of the Fisher information."""
-
-    def begin_task(self, task: Task) -> None:
-        if task.old_model is not None and not self.kept:
-            raise RetainError("ewc needs Fisher values from the old rows; use strategy=sampling")
 
     def end_task(self, task: Task) -> None:
         self.anchor(task.model, fisher_diagonal(task))

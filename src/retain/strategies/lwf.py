@@ -12,8 +12,8 @@ from retain.core.terms import Term, row_losses
 from retain.strategies.base import Strategy
 
 
-class LearningWithoutForgetting(Strategy):
-    """Distils N1's softened probabilities, among the old classes only, on the new inputs."""
+class LearningWithoutForgetting(Strategy, plain_first_task=True):
+    """Distils the teacher's softened probabilities, among the old classes, on the new inputs."""
 
     protects_absent_classes = False
 

@@ -12,11 +12,13 @@ from retain.core.terms import Term
 from retain.strategies.base import Strategy
 
 
-class Joint(Strategy):
+class Joint(Strategy, plain_first_task=True):
     """(1 − λ) · loss on new rows + λ · loss on old rows, all of which it keeps.
 
     With `restart`, each task trains a fresh network on the lot.
     """
+
+    needs_old_task = True
 
     @checked
     def __init__(self, share: Share | None = None, restart: bool = False) -> None:
@@ -44,7 +46,7 @@ class Joint(Strategy):
         self.kept = packed_with(self.kept, rows.inputs) | extras
 
 
-class Replay(Joint):
+class Replay(Joint, plain_first_task=True):
     """Experience replay: `buffer_per_class` random rows of each class, or in all for regression."""
 
     @checked

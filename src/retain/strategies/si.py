@@ -3,7 +3,6 @@
 import torch
 from torch import nn
 
-from retain.core.errors import RetainError
 from retain.core.task import Task
 from retain.strategies.anchored import Anchored, trainable
 
@@ -14,8 +13,6 @@ class SynapticIntelligence(Anchored):
     """A parameter's importance is how far it lowered the loss, over the square of its move."""
 
     def begin_task(self, task: Task) -> None:
-        if task.old_model is not None and not self.kept:
-            raise RetainError("si needs the old network's training path; use strategy=sampling")
         for name, value in trainable(task.model).items():
             self.kept[f"anchor/{name}"] = value.detach().clone()
             self.kept[f"previous/{name}"] = value.detach().clone()

@@ -4,13 +4,12 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 
 from retain.core.checks import checked
-from retain.core.errors import RetainError
 from retain.core.task import Task
 from retain.core.whitening import Whitening
 from retain.strategies.references import Finetune
 
 
-class WhitenedFinetune(Finetune):
+class WhitenedFinetune(Finetune, plain_first_task=True):
     """The first layer's rate along a direction of second moment λ is lr · gain / (1 + λ / damping).
 
     A step along a strong direction changes the answer for nearly every input, which is what makes
@@ -18,6 +17,7 @@ class WhitenedFinetune(Finetune):
     """
 
     protects_absent_classes = False
+    needs_old_task = True
 
     @checked
     def __init__(
@@ -28,10 +28,6 @@ class WhitenedFinetune(Finetune):
     ) -> None:
         super().__init__()
         self.gain, self.damping, self.directions = gain, damping, directions
-
-    def begin_task(self, task: Task) -> None:
-        if task.old_model is not None and not self.kept:
-            raise RetainError("whitened needs the old inputs' moments; use strategy=sampling")
 
     def whitening(self) -> Whitening | None:
         if not self.kept:

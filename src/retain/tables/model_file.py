@@ -17,9 +17,9 @@ from retain.core.errors import RetainError
 from retain.core.files import replacing
 from retain.core.objective import Objective
 from retain.models.mlp import MLP, Activation
+from retain.reporting.update import Report
 from retain.sketching import Sketch
 from retain.tables import Schema
-from retain.updating.report import Report
 
 FORMAT = 1
 MOST_BYTES = 2**30

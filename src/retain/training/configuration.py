@@ -54,11 +54,9 @@ def build(key: str, node: Mapping[str, Any], *arguments: Any, **offered: Any) ->
 
     from retain.core.checks import explain
 
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # a user's own modules, when run as an installed command
     name = node.get("_target_")
     try:
-        with _silenced_hydra_log():
+        with _silenced_hydra_log(), importing_from_here():
             target = hydra.utils.get_object(str(name))
         parameters = inspect.signature(target).parameters
     except (ImportError, ValueError, TypeError) as error:
@@ -77,6 +75,16 @@ def build(key: str, node: Mapping[str, Any], *arguments: Any, **offered: Any) ->
         raise
     except (TypeError, ValueError) as error:
         raise RetainError(f"{key}: {error}") from error
+
+
+@contextmanager
+def importing_from_here() -> Iterator[None]:
+    """Let a user's own modules be found in the working folder, as `python` itself would."""
+    sys.path.append(here := str(Path.cwd()))
+    try:
+        yield
+    finally:
+        del sys.path[-1 - sys.path[::-1].index(here)]
 
 
 @contextmanager

@@ -3,10 +3,8 @@
 import io
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
 from retain.core.errors import RetainError
@@ -14,7 +12,6 @@ from retain.core.networks import outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.engines.base import EngineChoice
-from retain.experiment.trainer import fit
 from retain.models.mlp import MLP
 from retain.strategies.base import Strategy
 from retain.strategies.references import Finetune
@@ -64,15 +61,17 @@ def _check(make_strategy: Callable[[], Strategy], objective: Objective) -> None:
         _require(not torch.equal(first.served[1], plain.served[1]), "it is the same as finetune")
 
 
-class _Observer(Callback):
+class _Observer:
     def __init__(self, learner: Learner) -> None:
+        self.learner = learner
         self.inputs = torch.cat([stage.train.inputs for stage in learner.scenario.stages])
         self.served: list[Tensor] = []  # after each task
         self.snapshots: list[bytes] = []  # after each chunk
         self.old_outputs: Tensor | None = None
 
-    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
-        task = learner.task
+    def __call__(self) -> None:
+        learner, task = self.learner, self.learner.task
+        assert task is not None
         inputs = torch.cat([stage.train.inputs for stage in learner.scenario.stages])
         _require(torch.equal(inputs, self.inputs), "it changed the rows")
         if self.old_outputs is not None:
@@ -83,7 +82,7 @@ class _Observer(Callback):
         self.snapshots.append(buffer.getvalue())
         if learner.chunks[learner.chunks_done - 1].is_last:
             self.old_outputs = outputs_of(learner.model, self.inputs)
-            self.served.append(learner.strategy.predict(task, self.inputs, self.old_outputs))
+            self.served.append(learner.strategy.served(task, self.inputs, self.old_outputs))
 
 
 def _run(
@@ -106,7 +105,7 @@ def _run(
     if snapshot:
         learner.restore(torch.load(io.BytesIO(snapshot), weights_only=True))
     observer = _Observer(learner)
-    fit(learner, [observer])
+    learner.run(observer)
     return observer
 
 

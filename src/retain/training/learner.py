@@ -1,15 +1,15 @@
-"""The LightningModule through which all training runs."""
+"""The one training loop. It runs by itself, or a chunk at a time under the LightningModule."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
-from lightning.pytorch.utilities import move_data_to_device
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.utils.data import DataLoader
+from tqdm import tqdm
 
 from retain.core.clock import Clock
 from retain.core.errors import RetainError
@@ -28,12 +28,18 @@ from retain.training.scorecard import Scorecard
 _BEGIN, _TRAIN, _END = range(3)  # parts of a task that draw their own random numbers
 
 
-class Learner(LightningModule):
-    """Takes a model through a scenario's tasks under a strategy, in one `fit`.
+@dataclass(frozen=True)
+class Ranks:
+    """This process among those of a distributed run."""
 
-    One Lightning batch is a chunk of many steps, since Lightning's own work for a batch costs
-    more than a small step does.
-    """
+    rank: int = 0
+    count: int = 1
+    backward: Callable[[Tensor], None] | None = None  # which also averages the ranks' gradients
+    broadcast: Callable[[Any], Any] | None = None  # from rank 0
+
+
+class Learner:
+    """Takes a model through a scenario's tasks under a strategy, in chunks of many steps."""
 
     def __init__(
         self,
@@ -49,55 +55,73 @@ class Learner(LightningModule):
         scorecard: Scorecard | None = None,
         chunk_rows: int = CHUNK_ROWS,
     ) -> None:
-        super().__init__()
         strategy.check(objective)
-        self.automatic_optimization = False
+        if scenario.prior:
+            strategy.require_no_old_task(type(strategy).__name__)
         self.model, self.strategy = model, strategy
         self.scenario, self.objective, self.scorecard = scenario, objective, scorecard
         self.make_optimizer = make_optimizer
         self.seed, self.engine_choice, self.step_precision = seed, engine, precision
         self.chunks = make_chunks(scenario.stages, chunk_rows)
-        self.clock = Clock()
+        self.clock, self.device, self.ranks = Clock(), torch.device("cpu"), Ranks()
+        self.shows_progress = False
+        self._bar: Any = None
         self.task: Task | None = None
         self.on_first_task_trained: Callable[[dict[str, Any]], None] | None = None
-        self.shared_first_task: dict[str, Any] | None = None  # as another job handed it to that
+        self.shared_first_task: dict[str, Any] | None = None  # loaded in place of training it
         self._engine: Engine | None = None
         self._average: Average | None = None
         self._interrupted: dict[str, Any] | None = None
 
         self.chunks_done = 0
         self.seen = 0  # new samples, over all tasks
-        self.known_classes = scenario.prior.classes if scenario.prior else None
+        self.known_classes = scenario.prior_classes
         self.engine_name: str | None = None
         self.losses: list[tuple[int, float]] = []
         self.notes: list[str] = []
         self.pictures: dict[str, Tensor] = {}
 
-    def configure_optimizers(self) -> Optimizer:
-        return self.make_optimizer(p for p in self.model.parameters() if p.requires_grad)
-
-    def train_dataloader(self) -> DataLoader[int]:
-        remaining: Any = range(self.chunks_done, len(self.chunks))
-        return DataLoader(remaining, batch_size=None)
-
-    def on_fit_start(self) -> None:
+    def to(self, device: torch.device) -> None:
+        self.device = device
+        self.model.to(device)
+        self.strategy.to(device)
         if self.scorecard:
-            self.scorecard.to(self.device)
+            self.scorecard.to(device)
 
-    def training_step(self, number: int) -> None:
-        chunk = self.chunks[number]
+    def run(self, after_chunk: Callable[[], object] = lambda: None) -> None:
+        """Train on every chunk that is left."""
+        while self.chunks_done < len(self.chunks):
+            self.train_chunk()
+            after_chunk()
+
+    def train_chunk(self) -> None:
+        chunk = self.chunks[self.chunks_done]
         if self.task is None or self.task.index != self._index(chunk):
             self._begin_task(chunk)
         assert self.task is not None
         if chunk.stage or self.shared_first_task is None:
             self._train(self.task, chunk)
         self.seen += chunk.stop - chunk.start
-        self.chunks_done = number + 1
+        self.chunks_done += 1
         if chunk.is_last:
             self._end_task(self.task, chunk)
+        if self.shows_progress and self.ranks.rank == 0:
+            self._show_progress(chunk)
+        if self.chunks_done == len(self.chunks):
+            self.clock.switch(None)
 
-    def on_train_end(self) -> None:
-        self.clock.switch(None)
+    def _show_progress(self, chunk: Chunk) -> None:
+        if self._bar is None:
+            total = sum(each.stop - each.start for each in self.chunks)
+            self._bar = tqdm(
+                total=total, initial=self.seen, unit=" samples", unit_scale=True, leave=False
+            )
+        self._bar.set_description(f"task {chunk.stage + 1}/{len(self.scenario.stages)}", False)
+        if self.losses:
+            self._bar.set_postfix(loss=self.losses[-1][1], refresh=False)
+        self._bar.update(self.seen - self._bar.n)
+        if self.chunks_done == len(self.chunks):
+            self._bar.close()
 
     def _index(self, chunk: Chunk) -> int:
         return chunk.stage + (self.scenario.prior is not None)
@@ -116,31 +140,32 @@ class Learner(LightningModule):
             old_share=self.scenario.old_share(chunk.stage),
             index=index,
             heads=None if heads is None else heads.to(self.device),
-            splits_classes=self.scenario.splits_classes,
+            is_trial=self.scenario.is_trial,
         )
-        if index and not self.strategy.learns:
+        if index and not (self.strategy.learns or self.strategy.predict):
             task.seen_classes = task.old_classes
         self.model.train()
         if index and self.strategy.restart:
             reset_weights(self.model)
         elif index:
             hold_batch_statistics(self.model)
-        self.trainer.optimizers[0].state.clear()
-        self._engine, decay = None, self.scenario.stages[chunk.stage].plan.average
-        self._average = Average(self.model, decay) if decay else None
         if self._interrupted:
             self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
         elif self.scorecard and not index:
             with self.clock.phase("evaluate"):
                 self.scorecard.record_untrained(task)
         self.strategy.begin_task(task)
+        # Only now, since the strategy may have added or frozen parameters.
+        self.optimizer = self.make_optimizer(p for p in self.model.parameters() if p.requires_grad)
+        self._engine, decay = None, self.scenario.stages[chunk.stage].plan.average
+        self._average = Average(self.model, decay) if decay else None
         if index:
             self._note_absent_classes(task)
             self.pictures = self.strategy.pictures(task)
         if self._interrupted and chunk.start:
             self.model.load_state_dict(self._interrupted["model"])
             self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
-            self.trainer.optimizers[0].load_state_dict(self._interrupted["optimizer"])
+            self.optimizer.load_state_dict(self._interrupted["optimizer"])
             if self._average:
                 self._average.restore(self._interrupted["average"])
         self._interrupted = None
@@ -150,8 +175,8 @@ class Learner(LightningModule):
         if task.index and not self.strategy.learns:
             self._watch_unchanged(watch)
             return
-        plan, optimizer = self.scenario.stages[chunk.stage].plan, self.trainer.optimizers[0]
-        rank, ranks = self.global_rank, self.trainer.world_size
+        plan, optimizer = self.scenario.stages[chunk.stage].plan, self.optimizer
+        rank, ranks = self.ranks.rank, self.ranks.count
         reseed(self.device, self.seed, chunk.stage, _TRAIN, chunk.start, rank)
         batch = rows_of(chunk, task.rows, plan, self.seed)[rank::ranks]
         batch_size = chunk.batch_size // ranks
@@ -175,10 +200,10 @@ class Learner(LightningModule):
             strategy = self.strategy
             job = Job(
                 self.model,
-                self.trainer.optimizers[0],
-                strategy.penalty if strategy.overrides("penalty") else None,
-                strategy.after_step if strategy.overrides("after_step") else None,
-                self.manual_backward if self.trainer.world_size > 1 else None,
+                self.optimizer,
+                strategy.penalty,
+                strategy.after_step,
+                self.ranks.backward,
                 self.step_precision,
                 self._average,
                 strategy.whitening(),
@@ -197,7 +222,7 @@ class Learner(LightningModule):
             scorecard.record(task, self.strategy, self.seen + stop * chunk.batch_size, outputs)
 
         timed = partial(self.clock.phase, "evaluate")
-        winner_only = task.picks_largest_output and not self.strategy.overrides("predict")
+        winner_only = task.picks_largest_output and not self.strategy.predict
         return Watch(scorecard.inputs(chunk.stage + 1), stops, record, timed, winner_only)
 
     def _watch_unchanged(self, watch: Watch | None) -> None:
@@ -216,11 +241,9 @@ class Learner(LightningModule):
             self._share_first_task()
         reseed(self.device, self.seed, chunk.stage, _END)
         self.strategy.end_task(task)
-        if self.trainer.world_size > 1:
+        if self.ranks.broadcast:
             # Devices round differently, and every rank must go on from the same sketch.
-            kept = self.trainer.strategy.broadcast(
-                self._on_device(self.strategy.state_dict(), "cpu")
-            )
+            kept = self.ranks.broadcast(self._on_device(self.strategy.state_dict(), "cpu"))
             self.strategy.load_state_dict(self._on_device(kept))
         self.known_classes = task.seen_classes
         if self.scorecard:
@@ -246,7 +269,7 @@ class Learner(LightningModule):
             self.notes.append(note)
 
     def _on_device(self, state: dict[str, Any], device: str | None = None) -> dict[str, Any]:
-        return move_data_to_device(state, device or self.device)
+        return apply_to_collection(state, Tensor, Tensor.to, device or self.device)
 
     def snapshot(self) -> dict[str, Any]:
         """All that `restore` needs, in types that load with `weights_only=True`."""
@@ -257,7 +280,7 @@ class Learner(LightningModule):
             "model": self.model.state_dict(),
             "old_model": old_model.state_dict() if old_model else None,
             "strategy": self.strategy.state_dict(),
-            "optimizer": self.trainer.optimizers[0].state_dict() if inside_task else None,
+            "optimizer": self.optimizer.state_dict() if inside_task else None,
             "average": self._average.means if self._average and inside_task else None,
             "scorecard": self.scorecard.state_dict() if self.scorecard else None,
             "seconds": self.clock.read(),
@@ -265,7 +288,7 @@ class Learner(LightningModule):
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        """Make the next `fit` go on from a snapshot. A task is begun again from its old network."""
+        """Make the next run go on from a snapshot. A task is begun again from its old network."""
         self.model.load_state_dict(snapshot["old_model"] or snapshot["model"])
         self.strategy.load_state_dict(snapshot["strategy"])
         if self.scorecard:

@@ -2,17 +2,11 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
+from retain.training.history import History
 from retain.training.schedule import Stage
-
-
-@dataclass(frozen=True)
-class Prior:
-    """Says that the model comes trained, so that it is the first stage's old network."""
-
-    rows: int | None = None  # how many it was trained on, if known
-    classes: Tensor | None = None  # bool [classes]: those it has learned
 
 
 @dataclass(frozen=True)
@@ -22,18 +16,21 @@ class Scenario:
     heads: Tensor | None = None  # int64 [classes]: each class's task, where tests are told it
     equal_tasks: bool = False  # weigh each task alike, whatever its size
     is_stream: bool = False
-    prior: Prior | None = None
+    is_trial: bool = False
+    prior: History | None = None  # of a model that comes trained, and so is the first teacher
 
     @property
-    def splits_classes(self) -> bool:
-        """Whether a fresh model meets each class in one task only, and must tell them all apart."""
-        if self.classes is None or self.heads is not None or self.prior or len(self.stages) < 2:
-            return False
-        labels = [label for stage in self.stages for label in stage.train.targets.unique().tolist()]
-        return len(labels) == len(set(labels))
+    def prior_classes(self) -> Tensor | None:
+        """Bool [classes]: those learned before the first stage."""
+        if self.prior is None or self.prior.classes is None or self.classes is None:
+            return None
+        return torch.isin(torch.arange(self.classes), torch.tensor(self.prior.classes))
 
     def old_share(self, stage: int) -> float:
-        """The old data's share of all data once `stage` is learned; ½ where that is unknown."""
+        """The old data's share of all data once `stage` is learned."""
         sizes = [1 if self.equal_tasks else len(s.train) for s in self.stages[: stage + 1]]
-        before = 0 if self.prior is None else self.prior.rows or sizes[0]
+        before = 0
+        if self.prior:
+            first = self.stages[0].train.targets
+            before = self.prior.rows_beside(sizes[0], self.classes and len(first.unique()))
         return 1 - sizes[-1] / (before + sum(sizes))

@@ -116,7 +116,8 @@ def reseed(device: torch.device, *place: int) -> None:
     seed = int(np.random.SeedSequence([len(place), *place]).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
 
 
 @lru_cache(maxsize=1)

@@ -5,12 +5,9 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torchmetrics.functional import mean_squared_error
-from torchmetrics.functional.classification import multiclass_accuracy
 
 from retain.core.errors import RetainError
 from retain.core.networks import outputs_of
-from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.strategies.base import Strategy
@@ -18,14 +15,6 @@ from retain.training.schedule import Chunk, Stage
 
 Interval = int | Literal["auto"] | None
 _AUTO_EVALUATIONS = 20
-
-
-def score(objective: Objective, predictions: Tensor, targets: Tensor) -> float:
-    """Accuracy as a fraction, or the root of the mean squared error."""
-    if objective.classes is None:
-        return float(mean_squared_error(predictions.double(), targets.double(), squared=False))
-    classes = max(objective.classes, 2)
-    return float(multiclass_accuracy(predictions, targets, classes, "micro", validate_args=False))
 
 
 class Scorecard:
@@ -75,7 +64,7 @@ class Scorecard:
 
     def record(self, task: Task, strategy: Strategy, seen: int, outputs: Tensor) -> None:
         """Add a point to the curve, from the outputs on `inputs(task.index + 1)`."""
-        served = strategy.predict(task, self._rows.inputs[: len(outputs)], outputs)
+        served = strategy.served(task, self._rows.inputs[: len(outputs)], outputs)
         self.curve.append((seen, self._scores(task, served, task.index + 1)))
 
     def record_untrained(self, task: Task) -> None:
@@ -86,7 +75,7 @@ class Scorecard:
 
     def record_task(self, task: Task, strategy: Strategy, seen: int) -> None:
         inputs = self._rows.inputs
-        served = strategy.predict(task, inputs, outputs_of(task.model, inputs))
+        served = strategy.served(task, inputs, outputs_of(task.model, inputs))
         self.matrix.append(self._scores(task, served, len(self._set_of_task)))
         if self.curve and self.curve[-1][0] == seen:
             self.curve.pop()  # `end_task` may have changed what is served
@@ -103,5 +92,5 @@ class Scorecard:
         predictions = task.objective.decide(served, task.mask_for(targets))
         sizes = self._sizes[: max(self._set_of_task[:tasks]) + 1]
         pairs = zip(predictions.split(sizes), targets.split(sizes), strict=True)
-        scores = [self._target_scale * score(task.objective, *pair) for pair in pairs]
+        scores = [self._target_scale * task.objective.score(*pair) for pair in pairs]
         return [scores[number] for number in self._set_of_task[:tasks]]

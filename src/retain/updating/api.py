@@ -1,27 +1,25 @@
 """`retain.sketch` and `retain.update`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
-import torch
 from torch import nn
 
 from retain.core.errors import RetainError
+from retain.core.networks import standard_torch
 from retain.core.rows import Rows
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
+from retain.training.history import History
 from retain.updating.arrays import TaskName, read_arrays
-from retain.updating.report import Report
+from retain.updating.network import Update, update_network
+from retain.updating.settings import UpdateSettings
+from retain.updating.working_copy import WorkingCopy
 
 
-@dataclass(frozen=True)
-class Update:
-    model: nn.Module  # a trained copy, in evaluation mode
-    sketch: Sketch  # of the old data and the new: pass it to the next update
-    report: Report
-
-
+@standard_torch()
 def sketch(
     inputs: Any,
     targets: Any = None,
@@ -40,6 +38,7 @@ def sketch(
     return Sketch.build(inputs, labels, bytes_per_class=bytes_per_class, seed=seed)
 
 
+@standard_torch()
 def update(
     model: nn.Module,
     inputs: Any,
@@ -67,35 +66,32 @@ def update(
         old_rows: How many rows the model has learned, which sets the weight of old against new.
             The default follows from the sketch, or else is as many as there are new rows.
         old_classes: The classes it has learned, if its head has outputs to spare. By default
-            an output is spare if the sketch lacks its class and it is never seen to win.
+            every output counts as learned.
         strategy: A name, or an instance of a `Strategy`.
         overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".
     """
-    from retain.updating.elsewhere import update_copy  # Lightning takes seconds to import
-    from retain.updating.settings import Settings
-
     if isinstance(overrides, str):
         overrides = overrides.split()
     named = [f"strategy={strategy}"] if isinstance(strategy, str) else []
-    settings = Settings.compose(
+    settings = UpdateSettings.compose(
         "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
     )
-    with torch.inference_mode(False), torch.enable_grad():
-        rows = _rows(inputs, targets, task)
-        if check is not None:
-            check = _check_rows(check, rows)
-        trained, learned = update_copy(
-            model,
-            rows,
-            settings,
-            sketch=sketch,
-            task_is_stated=task is not None,
-            check=check,
-            old_rows=old_rows,
-            old_classes=old_classes,
-            strategy=None if isinstance(strategy, str) else strategy,
-        )
-    return Update(trained, learned.sketch, learned.report)
+    rows, history = _rows(inputs, targets, task), _history(sketch, old_rows, old_classes)
+    check = None if check is None else _check_rows(check, rows)
+    given = None if isinstance(strategy, str) else strategy
+    working = WorkingCopy(model, rows)
+    if task is None:
+        working.require_clear_task()
+    return update_network(working, history, rows, settings, check=check, strategy=given)
+
+
+def _history(sketch: Sketch | None, rows: int | None, classes: Sequence[int] | None) -> History:
+    if sketch is not None and not isinstance(sketch, Sketch):
+        raise RetainError("sketch should come from retain.sketch, an update or Sketch.load")
+    history = History.from_sketch(sketch)
+    if rows is not None:
+        history = replace(history, rows=int(rows) if isinstance(rows, Integral) else 0)
+    return history if classes is None else replace(history, classes=tuple(map(int, classes)))
 
 
 def _rows(inputs: Any, targets: Any, task: TaskName | None) -> Rows:

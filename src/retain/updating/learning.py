@@ -2,22 +2,22 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor, nn
 
 from retain.core.errors import RetainError
 from retain.core.networks import outputs_of
-from retain.core.rows import Rows
-from retain.sketching import Sketch
+from retain.core.rows import Rows, hold_out
+from retain.reporting.update import Report, Scores
 from retain.sketching.budget import FEWEST_ROWS
 from retain.strategies.base import Strategy
+from retain.training.history import History
 from retain.updating.recipe import Recipe
-from retain.updating.report import SKEW_NOTE, Report, Scores, balanced_accuracy, is_skewed, score_of
-from retain.updating.settings import Settings
+from retain.updating.report import SKEW_NOTE, balanced_accuracy, is_skewed, score_of
+from retain.updating.settings import UpdateSettings
 from retain.updating.training import Start, choose_strategy, train
 
 MOST_HELD_OUT = 5000
@@ -29,7 +29,7 @@ _CLEARLY_LOWER = 0.8
 
 @dataclass(frozen=True)
 class Learned:
-    sketch: Sketch
+    history: History
     report: Report
 
 
@@ -37,11 +37,11 @@ def learn(
     start: Start,
     rows: Rows,
     recipe: Recipe,
-    settings: Settings,
+    settings: UpdateSettings,
     *,
     strategy: Strategy | None = None,
     check: Rows | None = None,
-    settle: Callable[[Tensor | None], None] = lambda classes: None,
+    settle: Callable[[Sequence[int] | None], None] = lambda classes: None,
 ) -> Learned:
     """Train `start.model` in place. `settle` may adjust it, given its classes, before scoring."""
     began = time.perf_counter()
@@ -55,13 +55,13 @@ def learn(
 
     def scores(model: nn.Module, scored: Rows, name: str) -> Scores:
         if is_skewed(scored):
-            models = {" before": old_model, " after": model} if start.prior else {"": model}
+            models = {" before": old_model, " after": model} if start.history else {"": model}
             figures = [
                 f"{balanced_accuracy(each, start.objective, scored):.1%}{when}"
                 for when, each in models.items()
             ]
             notes.append(f"in the {name} data, {SKEW_NOTE} {', '.join(figures)}")
-        before = score_of(old_model, start.objective, scored, start.unit) if start.prior else None
+        before = score_of(old_model, start.objective, scored, start.unit) if start.history else None
         return Scores(before, score_of(model, start.objective, scored, start.unit), len(scored))
 
     recipe = _with_better_rate(start, rows, strategy, recipe, settings)
@@ -71,25 +71,25 @@ def learn(
         train(trial, rows[~aside], strategy, recipe, settings, is_trial=True)
         held_out = scores(trial.model, rows[aside], "new")
     trained = train(start, rows, strategy, recipe, settings)
-    settle(trained.classes)
-    assert trained.sketch is not None
+    settle(trained.history.classes)
+    assert trained.history.sketch is not None
     report = Report(
         start.objective.metric,
         name,
         len(rows),
-        start.prior.rows if start.prior else 0,
+        start.history.rows if start.history else 0,
         held_out,
         None if check is None else scores(start.model, check, "old"),
         _agreement(start, old_model, rows, settings.seed),
-        trained.sketch.nbytes,
+        trained.history.sketch.nbytes,
         time.perf_counter() - began,
-        [*notes, *trained.notes, *_sketch_notes(start)],
+        [*notes, *trained.notes, *_history_notes(start)],
     )
-    return Learned(trained.sketch, report)
+    return Learned(trained.history, report)
 
 
 def _with_better_rate(
-    start: Start, rows: Rows, strategy: Strategy, recipe: Recipe, settings: Settings
+    start: Start, rows: Rows, strategy: Strategy, recipe: Recipe, settings: UpdateSettings
 ) -> Recipe:
     """Take the recipe's bolder rate if a short run at it clearly ends at a lower loss."""
     if recipe.bolder_lr is None or settings.optimizer.get("lr") is not None:
@@ -108,23 +108,21 @@ def _with_better_rate(
     return recipe
 
 
-def _set_aside(rows: Rows, settings: Settings) -> Tensor:
+def _set_aside(rows: Rows, settings: UpdateSettings) -> Tensor:
     """Bool [n]: random rows, from each class in proportion."""
     count = min(int(settings.holdout * len(rows)), MOST_HELD_OUT, len(rows) - FEWEST_ROWS)
-    aside = torch.zeros(len(rows), dtype=torch.bool)
-    if count > 0:
-        order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(settings.seed))
-        if not rows.targets.is_floating_point():
-            order = order[rows.targets[order].argsort(stable=True)]
-        aside[order[(2 * torch.arange(count) + 1) * len(rows) // (2 * count)]] = True
-    return aside
+    labels = None if rows.targets.is_floating_point() else rows.targets
+    return hold_out(len(rows), count, settings.seed, labels)
 
 
-def _sketch_notes(start: Start) -> list[str]:
-    classes = start.prior.classes if start.prior else None
+def _history_notes(start: Start) -> list[str]:
+    if start.history and start.history.rows is None:
+        alike = "every class weighs" if start.objective.classes else "old and new weigh"
+        return [f"the number of old rows is unknown, so {alike} alike"]
+    classes = start.history.classes if start.history else None
     if classes is None or start.sketch is None or not start.sketch.labelled:
         return []
-    lacking = len(set(classes.nonzero()[:, 0].tolist()) - set(start.sketch.classes))
+    lacking = len(set(classes) - set(start.sketch.classes))
     note = f"the sketch lacks {lacking} of the old classes, and agreement does not cover them"
     return [note] if lacking else []
 

@@ -8,7 +8,7 @@ from torch import nn
 
 from retain.core.rows import Rows
 from retain.training.schedule import Plan
-from retain.updating.settings import Settings
+from retain.updating.settings import UpdateSettings
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Recipe:
         return cls(steps, batch_size, lr=0.01, weight_decay=decay)
 
     @classmethod
-    def for_foreign_models(cls, rows: Rows, model: nn.Module) -> "Recipe":
+    def for_pretrained(cls, rows: Rows, model: nn.Module) -> "Recipe":
         """Gentler, since the network's size and the scale of its weights are anyone's guess.
 
         Samples of large images have a grain, by which convolutions tell them from real ones
@@ -46,11 +46,11 @@ class Recipe:
         bolder_lr = 10 * lr if rows.targets.is_floating_point() else None
         return cls(steps, batch_size, lr, weight_decay=0.0, bolder_lr=bolder_lr)
 
-    def plan(self, settings: Settings) -> Plan:
+    def plan(self, settings: UpdateSettings) -> Plan:
         chosen = settings.training
         return Plan(chosen.batch_size or self.batch_size, chosen.steps or self.steps, anneal=True)
 
-    def optimizer(self, settings: Settings) -> dict[str, Any]:
+    def optimizer(self, settings: UpdateSettings) -> dict[str, Any]:
         chosen = {name: value for name, value in settings.optimizer.items() if value is not None}
         return {"lr": self.lr, "weight_decay": self.weight_decay} | chosen
 

@@ -1,16 +1,14 @@
-"""Which devices and how many threads a run gets."""
+"""Which device and how many threads a run gets."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
-from lightning.pytorch import Callback
 from threadpoolctl import threadpool_limits
 
 from retain.core.errors import RetainError
-from retain.experiment.settings import HardwareSettings
 from retain.training.learner import Learner
+from retain.training.settings import HardwareSettings
 
 # Multiplications in one forward pass of a step. Below the first, a second thread costs more in
 # waiting than it saves; below the second, so does launching a GPU's kernels.
@@ -18,27 +16,24 @@ _WORTH_THREADS = 2e6
 _WORTH_A_GPU = 1e7
 
 
-def trainer_options(hardware: HardwareSettings, learner: Learner) -> dict[str, Any]:
-    ranks = hardware.devices * hardware.num_nodes
+def uses_gpu(hardware: HardwareSettings, learner: Learner) -> bool:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if hardware.accelerator == "gpu" and gpus < hardware.devices:
         raise RetainError(
             f"hardware asks for {hardware.devices} CUDA GPU(s), and torch finds {gpus}; "
             "use hardware=cpu or hardware=auto"
         )
-    if ranks > 1:
-        _check_distributable(learner, ranks)
     suits_gpu = _step_size(learner) >= _WORTH_A_GPU and learner.engine_choice != "fused"
-    on_gpu = hardware.accelerator == "gpu" or (
+    return hardware.accelerator == "gpu" or (
         hardware.accelerator == "auto" and gpus >= hardware.devices and suits_gpu
     )
-    return {
-        "accelerator": "cuda" if on_gpu else "cpu",
-        "devices": hardware.devices,
-        "num_nodes": hardware.num_nodes,
-        # Plain ddp starts the whole command again for each rank, and so would repeat a sweep.
-        "strategy": "ddp_spawn" if ranks > 1 and hardware.strategy == "auto" else hardware.strategy,
-    }
+
+
+def choose_device(hardware: HardwareSettings, learner: Learner) -> torch.device:
+    """Torch's current GPU, or the CPU."""
+    if uses_gpu(hardware, learner):
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
 
 
 @contextmanager
@@ -54,30 +49,9 @@ def threads(hardware: HardwareSettings, learner: Learner) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-class InheritedThreads(Callback):
-    """A spawned rank would start with a thread for every core."""
-
-    def __init__(self) -> None:
-        self.count = torch.get_num_threads()
-
-    def setup(self, *_: Any, **__: Any) -> None:
-        torch.set_num_threads(self.count)
-
-
 def _step_size(learner: Learner) -> int:
     """A convolution uses each weight once a pixel, so its count is an upper estimate."""
     pixels = learner.scenario.stages[0].train.inputs[0, 0].numel()
     weights = sum(p.numel() * (pixels if p.ndim > 2 else 1) for p in learner.model.parameters())
     first_of_last_task = next(c for c in learner.chunks if c.stage == learner.chunks[-1].stage)
     return weights * first_of_last_task.batch_size
-
-
-def _check_distributable(learner: Learner, ranks: int) -> None:
-    for size in sorted({chunk.batch_size for chunk in learner.chunks}):
-        if size == 1:
-            raise RetainError(
-                "DDP cannot run a single-sample stream: each step needs the one before, "
-                "and several ranks would turn it into a mini-batch"
-            )
-        if size % ranks:
-            raise RetainError(f"a batch of {size} rows cannot be shared evenly by {ranks} ranks")

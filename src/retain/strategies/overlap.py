@@ -1,4 +1,4 @@
-"""The labels for new classes, when the old network was trained in the ordinary way."""
+"""Soft labels for new classes that overlap old ones whose inputs are only inferred."""
 
 from dataclasses import replace
 
@@ -8,19 +8,19 @@ from torch import Tensor
 from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.core.terms import Term, restrict
-from retain.samplers.inference.gaussian import distances, fit_each_class
+from retain.samplers.gaussian import distances, fit_each_class
 
 _SHARPNESS = 5.0
 _RIDGE = 1e-3  # as a share of the outputs' variance
 _TINY = 1e-12
 
 
-class Doubt:
-    """Leaves to N1 the rows of new classes that look most like an absent old class.
+class OverlapLabels:
+    """Leaves to the teacher the new classes' rows that look most like an absent old class.
 
     Inferred inputs never look quite real, so with plain labels the network learns that whatever
-    looks real is new. These rows are real inputs on the old classes' side. A row looks old if N1
-    is sure of it, and N1's outputs for it are unusual for every new class.
+    looks real is new. These rows are real inputs on the old classes' side. A row looks old if the
+    teacher is sure of it, and its outputs for it are unusual for every new class.
     """
 
     def __init__(self, task: Task, absent: Tensor, share: float) -> None:
@@ -36,7 +36,7 @@ class Doubt:
         self.spread = scores.std(correction=0) + _TINY
 
     def labelled(self, task: Task, batch: Rows, weight: float) -> Term:
-        """`task.labelled`, with a target moved toward N1's answer if its row looks old."""
+        """`task.labelled`, with a target moved toward the teacher's answer if its row looks old."""
         outputs = task.old_outputs(batch.inputs)
         scores = self._signs(outputs[:, self.known]) @ self.weights
         doubt = torch.sigmoid(_SHARPNESS * (scores - self.threshold) / self.spread)

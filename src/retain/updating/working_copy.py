@@ -1,6 +1,7 @@
-"""A model trained elsewhere, made to look like one of ours for the length of an update."""
+"""A copy of a user's model that takes float32 rows and gives a logit for each class."""
 
 import copy
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from retain.core.errors import RetainError, one_line
 from retain.core.objective import Objective
 from retain.core.rows import Rows
-from retain.updating.growing import add_classes, silence_classes, split_logit
+from retain.models.head import Trace, add_classes, silence_classes, split_logit, trace
 
 MOST_CLASSES = 1000  # beyond those that the model has; a larger label is likely to be a value
 _PROBE_ROWS = 8
@@ -29,7 +30,7 @@ class Adapter(nn.Module):
 class WorkingCopy:
     """A copy on the CPU, widened for the classes of `rows`. Train `adapted`, then `finished`."""
 
-    def __init__(self, model: nn.Module, rows: Rows, task_is_stated: bool) -> None:
+    def __init__(self, model: nn.Module, rows: Rows) -> None:
         self.network = _copied(model)
         first = next(p for p in self.network.parameters() if p.is_floating_point())
         self._device, self._dtypes = first.device, [p.dtype for p in self._state()]
@@ -40,7 +41,7 @@ class WorkingCopy:
         self._dtype = first.dtype
 
         outputs = self._probe(rows.inputs)
-        width = outputs[0].numel()
+        self._old_width = width = outputs[0].numel()
         if rows.targets.is_floating_point():
             self.objective = _regression(width, rows.targets)
             self.old_outputs = width
@@ -48,11 +49,6 @@ class WorkingCopy:
             self._require_logits(outputs)
             self.old_outputs = max(width, 2)
             classes = max(self.old_outputs, int(rows.targets.max()) + 1)
-            if width == 1 and classes > 3 and not task_is_stated:
-                raise RetainError(
-                    f"the model has one output and the targets reach {classes - 1}, so they could "
-                    'be classes or amounts: give task="classification" or task="regression"'
-                )
             self.objective = Objective.classification(classes)
             if classes > self.old_outputs:
                 outputs = self._widen(classes, rows.inputs)
@@ -64,10 +60,16 @@ class WorkingCopy:
             else Adapter(self.network, self._dtype, single_logit)
         )
 
-    def silence(self, learned: Tensor | None) -> None:
-        if learned is not None and not learned.all() and self._head_gives_logits(len(learned)):
-            assert self._head is not None
-            silence_classes(self._head, learned)
+    def require_clear_task(self) -> None:
+        if self._old_width == 1 and (classes := self.objective.classes or 0) > 3:
+            raise RetainError(
+                f"the model has one output and the targets reach {classes - 1}, so they could "
+                'be classes or amounts: give task="classification" or task="regression"'
+            )
+
+    def silence(self, learned: Sequence[int] | None) -> None:
+        if learned is not None and (head := self._head_of_width(self.objective.outputs)):
+            silence_classes(head, list(learned))
 
     def finished(self) -> nn.Module:
         """The network in evaluation mode, with the types and on the device that it came with."""
@@ -80,28 +82,17 @@ class WorkingCopy:
         return [*self.network.parameters(), *self.network.buffers()]
 
     def _probe(self, inputs: Tensor) -> Tensor:
-        """The outputs for a few rows. Notes the last `nn.Linear` to run, and what it gave."""
-        self._head: nn.Linear | None = None
-        self._head_outputs = torch.empty(0)
-
-        def note(layer: nn.Linear, _: object, outputs: Tensor) -> None:
-            self._head, self._head_outputs = layer, outputs.clone()
-
-        linears = [layer for layer in self.network.modules() if isinstance(layer, nn.Linear)]
-        hooks = [layer.register_forward_hook(note) for layer in linears]
+        """The outputs for a few rows."""
         try:
-            with torch.no_grad():
-                outputs = self.network(
-                    inputs[torch.arange(_PROBE_ROWS) % len(inputs)].to(self._dtype)
-                )
+            self._trace: Trace = trace(
+                self.network, inputs[torch.arange(_PROBE_ROWS) % len(inputs)].to(self._dtype)
+            )
         except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
             raise RetainError(
                 f"the model cannot take float rows of shape {list(inputs.shape[1:])}: "
                 + one_line(error)
             ) from error
-        finally:
-            for hook in hooks:
-                hook.remove()
+        outputs = self._trace.outputs
         if not isinstance(outputs, Tensor) or outputs.shape[:1] != (_PROBE_ROWS,):
             raise RetainError("the model should return one tensor, with a row for each input")
         if not outputs.isfinite().all():
@@ -109,7 +100,7 @@ class WorkingCopy:
         return outputs
 
     def _require_logits(self, outputs: Tensor) -> None:
-        logits, outputs = self._head_outputs.flatten(), outputs.reshape(_PROBE_ROWS, -1)
+        logits, outputs = self._trace.head_outputs.flatten(), outputs.reshape(_PROBE_ROWS, -1)
         squashed = logits.numel() == outputs.numel() and torch.allclose(
             logits.sigmoid(), outputs.flatten()
         )
@@ -119,24 +110,18 @@ class WorkingCopy:
                 "the model returns probabilities; pass it without its last softmax or sigmoid"
             )
 
-    def _head_gives_logits(self, width: int) -> bool:
-        head = self._head
-        return (
-            head is not None
-            and head.out_features == width
-            and head.weight.requires_grad
-            and {name for name, _ in head.named_parameters()} <= {"weight", "bias"}
-        )
+    def _head_of_width(self, width: int) -> nn.Linear | None:
+        head = self._trace.head
+        return head if head and head.out_features == width and self._trace.has_plain_head else None
 
     def _widen(self, classes: int, inputs: Tensor) -> Tensor:
         problem = f"the label {classes - 1} is beyond the model's {self.old_outputs} classes"
         if classes > self.old_outputs + MOST_CLASSES:
             raise RetainError(f"{problem} by over {MOST_CLASSES}; for values, set the task")
-        if self._head_gives_logits(self.old_outputs) or self._head_gives_logits(1):
-            assert self._head is not None
-            if self._head.out_features == 1:
-                split_logit(self._head)
-            add_classes(self._head, classes)
+        if head := self._head_of_width(self.old_outputs) or self._head_of_width(1):
+            if head.out_features == 1:
+                split_logit(head)
+            add_classes(head, classes)
             try:
                 if (outputs := self._probe(inputs))[0].numel() == classes:
                     return outputs

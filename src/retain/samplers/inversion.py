@@ -6,17 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from retain.core.rows import draw_evenly
-from retain.samplers.inference.gaussian import Gaussian
+from retain.samplers.gaussian import Gaussian
 
 _FITTED_ROWS = 4096
-_WIDTH = 1.5  # of the surroundings, in the new inputs' standard deviations
+_WIDTH = 1.5  # of the prior, in the new inputs' standard deviations
 _NOISE = 0.1  # in each column's standard deviations; with more, the climb finds speckle
+_INVERSIONS = 4096
 _STEPS = 20
 _STEP_LENGTHS = (0.25, 0.8)  # in standard deviations
 _BLOCK_ROWS = 256
 
 
-class Surroundings:
+class InputPrior:
     """A Gaussian that is wider than the new inputs, cut off at their lowest and highest value.
 
     Independent noise in each column lets it leave their principal subspace. `floor` is a variance
@@ -37,16 +38,48 @@ class Surroundings:
     def sample(self, count: int) -> Tensor:
         amounts = self.mean.new_empty(count, len(self.factors)).normal_(std=_WIDTH)
         rows = self.mean.new_empty(count, len(self.mean)).normal_().mul_(self.noise)
-        return self.bounded(rows.add_(self.mean).addmm_(amounts, self.factors))
+        return self._bounded(rows.add_(self.mean).addmm_(amounts, self.factors))
 
-    def step_along(self, gradients: Tensor) -> Tensor:
+    def near(self, anchors: Tensor, count: int) -> Tensor:
+        """Points between an anchor and a sample, most of them close to the anchor."""
+        if len(anchors) != count:
+            anchors = anchors[draw_evenly(len(anchors), count)]
+        return anchors.lerp(self.sample(count), random_column(anchors).square())
+
+    @staticmethod
+    def labels_to_invert(classes: Tensor) -> Tensor:
+        labels = classes.nonzero()[:, 0]
+        return labels[draw_evenly(len(labels), _INVERSIONS)]
+
+    def invert(self, model: nn.Module, directions: Tensor) -> Tensor:
+        """Move samples uphill on the model's outputs, each weighted by its row of `directions`."""
+        # cuDNN's recurrent layers have no gradient in evaluation mode.
+        recurrent = any(isinstance(layer, nn.RNNBase) for layer in model.modules())
+        with torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext():
+            return torch.cat([self._ascend(model, part) for part in directions.split(_BLOCK_ROWS)])
+
+    @torch.enable_grad()
+    def _ascend(self, model: nn.Module, directions: Tensor) -> Tensor:
+        inputs = self.sample(len(directions))
+        # How far away the old inputs lay is unknown, so each row goes its own distance.
+        lengths = random_column(inputs).uniform_(*_STEP_LENGTHS)
+        for _ in range(_STEPS):
+            probe = inputs.detach().requires_grad_()
+            outputs = model(probe.clone())  # the model may change its input in place
+            if not outputs.requires_grad:  # it rounds its inputs, as an embedding of codes does
+                break
+            (gradients,) = torch.autograd.grad(outputs, probe, directions, materialize_grads=True)
+            inputs = self._bounded(inputs + lengths * self._step_along(gradients))
+        return inputs
+
+    def _step_along(self, gradients: Tensor) -> Tensor:
         """Σg / √(gᵀΣg): the step of one standard deviation that gains the most."""
         gradients = gradients.flatten(1)
         steps = gradients @ self.factors.T @ self.factors + gradients * self.noise.square()
         gains = (steps * gradients).sum(1, keepdim=True)
         return torch.where(gains > 0, steps * gains.rsqrt(), 0).view(-1, *self.shape)
 
-    def bounded(self, rows: Tensor) -> Tensor:
+    def _bounded(self, rows: Tensor) -> Tensor:
         return rows.clamp(self.low, self.high).view(-1, *self.shape)
 
 
@@ -61,28 +94,6 @@ def _warped(images: Tensor) -> Tensor:
     return nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
-def invert(
-    model: nn.Module, starts: Tensor, directions: Tensor, surroundings: Surroundings
-) -> Tensor:
-    """Move each start uphill on the model's outputs, weighted by its row of `directions`."""
-    # cuDNN's recurrent layers have no gradient in evaluation mode.
-    recurrent = any(isinstance(layer, nn.RNNBase) for layer in model.modules())
-    blocks = zip(starts.split(_BLOCK_ROWS), directions.split(_BLOCK_ROWS), strict=True)
-    with torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext():
-        return torch.cat([_climb(model, *block, surroundings) for block in blocks])
-
-
-@torch.enable_grad()
-def _climb(
-    model: nn.Module, inputs: Tensor, directions: Tensor, surroundings: Surroundings
-) -> Tensor:
-    # How far away the old inputs lay is unknown, so each row goes its own distance.
-    lengths = inputs.new_empty(len(inputs), *[1] * (inputs.ndim - 1)).uniform_(*_STEP_LENGTHS)
-    for _ in range(_STEPS):
-        probe = inputs.detach().requires_grad_()
-        outputs = model(probe.clone())  # the model may change its input in place
-        if not outputs.requires_grad:  # it rounds its inputs, as an embedding of codes does
-            break
-        (gradients,) = torch.autograd.grad(outputs, probe, directions, materialize_grads=True)
-        inputs = surroundings.bounded(inputs + lengths * surroundings.step_along(gradients))
-    return inputs
+def random_column(rows: Tensor) -> Tensor:
+    """One uniform number for each row, shaped to broadcast over it."""
+    return rows.new_empty(len(rows), *[1] * (rows.ndim - 1)).uniform_()

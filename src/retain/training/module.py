@@ -1,0 +1,34 @@
+"""The LightningModule that drives the loop in experiments."""
+
+from typing import Any
+
+from lightning.pytorch import LightningModule
+from torch.utils.data import DataLoader
+
+from retain.training.learner import Learner, Ranks
+
+
+class LearnerModule(LightningModule):
+    """One Lightning batch is a chunk of many steps, since Lightning's own work for a batch costs
+    more than a small step does."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.learner, self.model, self.strategy = learner, learner.model, learner.strategy
+
+    def configure_optimizers(self) -> None:
+        """The learner makes a fresh one for each task."""
+
+    def train_dataloader(self) -> DataLoader[int]:
+        remaining: Any = range(self.learner.chunks_done, len(self.learner.chunks))
+        return DataLoader(remaining, batch_size=None)
+
+    def on_train_start(self) -> None:
+        self.learner.to(self.device)
+        if (count := self.trainer.world_size) > 1:
+            broadcast = self.trainer.strategy.broadcast
+            self.learner.ranks = Ranks(self.global_rank, count, self.manual_backward, broadcast)
+
+    def training_step(self, _: int) -> None:
+        self.learner.train_chunk()

@@ -1,0 +1,75 @@
+"""The update of any trained network, for Python and the commands alike."""
+
+from dataclasses import dataclass, replace
+
+from torch import nn
+
+from retain.core.errors import RetainError
+from retain.core.rows import Rows
+from retain.reporting.update import Report
+from retain.sketching import Sketch
+from retain.strategies.base import Strategy
+from retain.training.history import History
+from retain.updating.learning import learn
+from retain.updating.recipe import Recipe
+from retain.updating.settings import UpdateSettings
+from retain.updating.training import Start
+from retain.updating.working_copy import WorkingCopy
+
+
+@dataclass(frozen=True)
+class Update:
+    model: nn.Module  # a trained copy, in evaluation mode
+    history: History
+    report: Report
+
+    @property
+    def sketch(self) -> Sketch:
+        """Of the old data and the new, with the history: pass it to the next update."""
+        return self.history.as_sketch()
+
+
+def update_network(
+    working: WorkingCopy,
+    history: History,
+    rows: Rows,
+    settings: UpdateSettings,
+    *,
+    recipe: Recipe | None = None,
+    unit: float = 1.0,
+    check: Rows | None = None,
+    strategy: Strategy | None = None,
+) -> Update:
+    """Train a working copy that was made for `rows`."""
+    history = checked_history(history, working, rows)
+    working.silence(history.classes)  # from far below, a spare output would take long to climb
+    start = Start(working.adapted, working.objective, history, unit)
+    recipe = recipe or Recipe.for_pretrained(rows, working.network)
+    learned = learn(
+        start, rows, recipe, settings, strategy=strategy, check=check, settle=working.silence
+    )
+    return Update(working.finished(), learned.history, learned.report)
+
+
+def checked_history(history: History, working: WorkingCopy, rows: Rows) -> History:
+    """With the classes filled in: an output is learned unless the history says otherwise."""
+    sketch = history.sketch
+    if history.rows is not None and history.rows < 1:
+        raise RetainError("the number of old rows should be a positive integer")
+    if sketch is not None and sketch.shape != rows.inputs.shape[1:]:
+        raise RetainError(
+            f"the sketch's rows have the shape {list(sketch.shape)}, "
+            f"and the new rows {list(rows.inputs.shape[1:])}"
+        )
+    if working.objective.classes is None:
+        if sketch is not None and sketch.labelled:
+            raise RetainError(
+                "the sketch has classes but the new targets are values; "
+                "give retain.sketch and retain.update the same task"
+            )
+        return history
+    outputs = range(working.old_outputs)
+    for classes in (history.classes, sketch.classes if sketch and sketch.labelled else None):
+        if classes is not None and not (classes and set(classes) <= set(outputs)):
+            raise RetainError(f"the old classes {list(classes)} do not fit {len(outputs)} outputs")
+    return replace(history, classes=history.classes or tuple(outputs))
