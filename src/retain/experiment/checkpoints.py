@@ -15,7 +15,6 @@ import torch
 from filelock import FileLock
 from lightning.pytorch import Callback, Trainer
 
-from retain.core.rows import Rows
 from retain.experiment.folder import load_checkpoint, save_checkpoint
 from retain.experiment.settings import ExperimentSettings
 from retain.training.learner import Learner
@@ -25,11 +24,10 @@ class Stopped(SystemExit):
     """A signal ended the run, after a checkpoint."""
 
 
-def digest(all_rows: Iterable[Rows]) -> str:
+def digest(tensors: Iterable[torch.Tensor]) -> str:
     hasher = hashlib.sha256()
-    for rows in {id(rows): rows for rows in all_rows}.values():
-        for tensor in (rows.inputs, rows.targets):
-            hasher.update(tensor.contiguous().numpy().data)
+    for tensor in tensors:
+        hasher.update(tensor.detach().contiguous().flatten().view(torch.uint8).numpy().data)
     return hasher.hexdigest()
 
 
@@ -44,7 +42,7 @@ class Checkpoints(Callback):
     def on_train_start(self, *_: Any) -> None:
         self.saved_at = time.monotonic()
         if threading.current_thread() is threading.main_thread():
-            # Only between chunks is the state whole, so a signal waits for the chunk to end.
+            # The state can only be saved between chunks, so a signal waits for the chunk to end.
             for number in (signal.SIGINT, signal.SIGTERM):
                 self.handlers[number] = signal.signal(number, self._remember)
 
@@ -86,7 +84,7 @@ class SharedInitialNetwork(Callback):
         rate = stage.plan.lr or settings.optimizer.get("lr")
         determinants = {
             **settings.model_dump(include={"seed", "engine", "model"}),
-            "rows": digest([stage.train]),
+            "rows": digest([stage.train.inputs, stage.train.targets]),
             "plan": asdict(stage.plan) | {"lr": rate},
             "optimizer": settings.optimizer | {"lr": rate},
             "objective": asdict(learner.objective),
@@ -94,7 +92,7 @@ class SharedInitialNetwork(Callback):
             "arithmetic": [device, learner.step_precision, torch.get_num_threads()],
             "versions": [version("retain"), version("torch")],
             # A user's own model can change while its name stays.
-            "network": [repr(learner.model), _weights_digest(learner.model)],
+            "network": [repr(learner.model), digest(learner.model.parameters())],
         }
         name = hashlib.sha256(json.dumps(determinants, sort_keys=True).encode()).hexdigest()[:20]
         self.path = folder / f"{name}.pt"
@@ -102,7 +100,7 @@ class SharedInitialNetwork(Callback):
 
     @staticmethod
     def applies_to(learner: Learner, settings: ExperimentSettings) -> bool:
-        """Not where the strategy has a hand in the first task, or that task is being watched."""
+        """Not if the strategy takes part in the first task, or that task needs a curve."""
         return (
             learner.chunks_done == 0
             and learner.strategy.plain_first_task
@@ -126,10 +124,3 @@ class SharedInitialNetwork(Callback):
     def _save(self, first_task: dict[str, Any]) -> None:
         save_checkpoint(self.path, first_task)
         self.lock.release()
-
-
-def _weights_digest(model: torch.nn.Module) -> str:
-    hasher = hashlib.sha256()
-    for parameter in model.parameters():
-        hasher.update(parameter.detach().float().contiguous().numpy().data)
-    return hasher.hexdigest()

@@ -17,20 +17,18 @@ _PACKAGES = ("retain", "torch", "lightning", "hydra-core", "numpy", "numba")
 
 
 class Results(Callback):
-    """Writes from inside the Trainer, where the state is even when DDP has spawned processes."""
+    """A callback, because under ddp_spawn only the Trainer's processes hold the trained state."""
 
     def __init__(self, learner: Learner, folder: RunFolder, board: Board) -> None:
         self.learner, self.folder, self.board = learner, folder, board
         self.resumed_from = learner.seen
 
     def on_fit_end(self, trainer: Trainer, *_: Any) -> None:
-        learner = self.learner
-        assert learner.scorecard is not None
         # Unlike on_train_end, this is called when a resumed run has no chunk left.
-        if trainer.is_global_zero:
-            results = summarise(learner, self.resumed_from, trainer.strategy.root_device)
+        if trainer.is_global_zero and (scorecard := self.learner.scorecard):
+            results = summarise(self.learner, self.resumed_from, trainer.strategy.root_device)
             self.board.write_results(results)
-            write_json(self.folder.path / CURVE, learner.scorecard.curve, indent=None)
+            write_json(self.folder.path / CURVE, scorecard.curve, indent=None)
             write_json(self.folder.results, results)  # last, as it marks the run finished
         trainer.strategy.barrier()  # under plain ddp, every rank goes on to read them
 

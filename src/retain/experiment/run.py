@@ -33,8 +33,6 @@ def run_settings(settings: ExperimentSettings, path: Path, wait: bool = False) -
 
 def _train(settings: ExperimentSettings, folder: RunFolder) -> None:
     # These load Lightning, which a finished run or a mistyped setting should not wait for.
-    from lightning.pytorch import Callback
-
     from retain.experiment.assembly import assemble
     from retain.experiment.board import Board
     from retain.experiment.checkpoints import Checkpoints, SharedInitialNetwork, digest
@@ -44,7 +42,8 @@ def _train(settings: ExperimentSettings, folder: RunFolder) -> None:
 
     learner = assemble(settings)
     options = trainer_options(settings.hardware, learner)
-    data_digest = digest(stage.train for stage in learner.scenario.stages)
+    distinct = {id(stage.train): stage.train for stage in learner.scenario.stages}.values()
+    data_digest = digest(part for rows in distinct for part in (rows.inputs, rows.targets))
     with threads(settings.hardware, learner):
         shared = None
         if settings.run.initial_networks:
@@ -58,7 +57,7 @@ def _train(settings: ExperimentSettings, folder: RunFolder) -> None:
         write_json(folder.settings, settings.decisive)
 
         board = Board(learner, folder.path, settings.decisive)
-        callbacks: list[Callback] = [
+        callbacks = [
             board,
             Checkpoints(learner, folder.checkpoint, settings.run.checkpoint_seconds, data_digest),
             Results(learner, folder, board),

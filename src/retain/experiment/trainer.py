@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
@@ -29,7 +28,7 @@ def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -
     with _quiet():
         trainer = Trainer(
             max_epochs=1,
-            callbacks=[_InheritedThreads(), *callbacks],
+            callbacks=list(callbacks),
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -64,16 +63,6 @@ def _check_distributable(learner: Learner, ranks: int) -> None:
             )
         if size % ranks:
             raise RetainError(f"a batch of {size} rows cannot be shared evenly by {ranks} ranks")
-
-
-class _InheritedThreads(Callback):
-    """A spawned rank would start with a thread for every core."""
-
-    def __init__(self) -> None:
-        self.count = torch.get_num_threads()
-
-    def setup(self, *_: Any, **__: Any) -> None:
-        torch.set_num_threads(self.count)
 
 
 @contextmanager

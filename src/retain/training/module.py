@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule
 from torch.utils.data import DataLoader
 
@@ -16,6 +17,7 @@ class LearnerModule(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.learner, self.model, self.strategy = learner, learner.model, learner.strategy
+        self.threads = torch.get_num_threads()
 
     def configure_optimizers(self) -> None:
         """The learner makes a fresh one for each task."""
@@ -25,6 +27,7 @@ class LearnerModule(LightningModule):
         return DataLoader(remaining, batch_size=None)
 
     def on_train_start(self) -> None:
+        torch.set_num_threads(self.threads)  # a spawned rank starts with one for every core
         self.learner.to(self.device)
         if (count := self.trainer.world_size) > 1:
             broadcast = self.trainer.strategy.broadcast
