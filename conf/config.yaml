@@ -13,7 +13,7 @@ defaults:
   - override hydra/job_logging: none
 
 seed: 0
-engine: auto # autograd, fused
+engine: auto # autograd (plain PyTorch), mlp, fused
 
 objective:
   loss: auto # cross_entropy for classes, squared_error for values

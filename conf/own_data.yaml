@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 seed: 0
-engine: auto # autograd, fused
+engine: auto # autograd (plain PyTorch), mlp, fused
 holdout: 0.2 # the share of rows that score a trial run; 0 skips it, and gives the same model
 
 training:

@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from retain.core.terms import Term
-from retain.engines.autograd import Autograd
 from retain.engines.base import Job
+from retain.engines.mlp import MLPEngine
+from retain.engines.reference import ReferenceEngine
 from retain.experiment.assembly import assemble
 from retain.experiment.settings import ExperimentSettings
 from retain.experiment.trainer import fit
@@ -30,7 +31,8 @@ def options(group):
 
 
 def engine_for(model, optimizer):
-    return Autograd(Job(model, optimizer(model.parameters(), lr=0.01, fused=True)))
+    engine = MLPEngine if isinstance(model, MLP) else ReferenceEngine
+    return engine(Job(model, optimizer(model.parameters(), lr=0.01, fused=True)))
 
 
 def terms_on(device):
@@ -53,7 +55,7 @@ def test_every_strategy_scores_alike_on_both_devices(override):
 
 @pytest.mark.parametrize("optimizer", [torch.optim.SGD, torch.optim.Adam])
 @pytest.mark.parametrize("model", MODELS)
-def test_graphed_steps_give_the_cpus_weights_as_the_rate_changes(model, optimizer):
+def test_steps_give_the_cpus_weights_as_the_rate_changes(model, optimizer):
     torch.manual_seed(0)
     on_cpu = MODELS[model]()
     on_gpu = copy.deepcopy(on_cpu).cuda()
@@ -64,17 +66,13 @@ def test_graphed_steps_give_the_cpus_weights_as_the_rate_changes(model, optimize
             engine.job.optimizer.param_groups[0]["lr"] = rate
             losses.append(engine.run(terms_on(device), 4).item())
         assert losses[1] == pytest.approx(losses[0], rel=1e-4)
-    assert engines["cuda"].graphed._replay is not None
     torch.testing.assert_close(on_gpu.cpu().state_dict(), on_cpu.state_dict(), rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("graphed", [True, False])
 @pytest.mark.parametrize("model", MODELS)
-def test_no_step_waits_for_the_host(model, graphed):
+def test_no_step_waits_for_the_host(model):
     engine, terms = engine_for(MODELS[model]().cuda(), torch.optim.Adam), terms_on("cuda")
-    if not graphed:
-        engine.graphed = None
-    engine.run(terms, 4)  # capture itself waits once
+    engine.run(terms, 4)  # the first step makes the optimiser's state
     torch.cuda.set_sync_debug_mode("error")
     try:
         engine.run(terms, 4)

@@ -1,4 +1,4 @@
-"""Both engines against a float64 loop that shares no code with them."""
+"""Every engine against a float64 loop that shares no code with them."""
 
 import copy
 from contextlib import nullcontext
@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from retain.core.errors import RetainError
 from retain.core.terms import Term
-from retain.engines.autograd import Autograd
-from retain.engines.average import Average
-from retain.engines.base import Job, Watch
-from retain.engines.fused.engine import Fused
+from retain.engines.base import Evaluation, Job
+from retain.engines.ema import EMA
+from retain.engines.fused.engine import FusedEngine
+from retain.engines.mlp import MLPEngine
+from retain.engines.reference import ReferenceEngine
 from retain.models.mlp import MLP
 
 FUNCTIONS = {
@@ -22,10 +23,10 @@ FUNCTIONS = {
     "sigmoid": (torch.sigmoid, lambda a: a * (1 - a)),
     "tanh": (torch.tanh, lambda a: 1 - a * a),
 }
-both_engines = pytest.mark.parametrize("engine", [Autograd, Fused])
+every_engine = pytest.mark.parametrize("engine", [ReferenceEngine, MLPEngine, FusedEngine])
 
 
-class Reference:
+class Float64Loop:
     """SGD with the backward pass written out, as in the second paper's listing."""
 
     def __init__(self, model, decay=0.0):
@@ -83,15 +84,15 @@ def random_term(inputs, outputs, loss, weighted, mask):
 
 
 def job_for(model, rate, decay=None):
-    average = None if decay is None else Average(model, decay)
-    return Job(model, torch.optim.SGD(model.parameters(), rate), average=average)
+    average = None if decay is None else EMA(model, decay)
+    return Job(model, torch.optim.SGD(model.parameters(), rate), ema=average)
 
 
 def check_against_reference(engine, model, terms, batch_size, every, decay=None, rate=0.02):
     steps = len(terms[0].inputs) // batch_size
     stops = range(every, steps + 1, every)
     test_inputs = torch.randn(21, terms[0].inputs.shape[1])
-    reference, expected, losses = Reference(model, decay or 0.0), {}, []
+    reference, expected, losses = Float64Loop(model, decay or 0.0), {}, []
     for step in range(steps):
         losses.append(
             reference.step(terms, slice(step * batch_size, (step + 1) * batch_size), rate)
@@ -100,15 +101,17 @@ def check_against_reference(engine, model, terms, batch_size, every, decay=None,
             expected[step + 1] = reference.forward(test_inputs, reference.means)[-1].float()
 
     job, recorded = job_for(model, rate, decay), {}
-    watch = Watch(test_inputs, stops, recorded.__setitem__, nullcontext) if stops else None
-    loss = engine(job).run(terms, batch_size, watch)
+    evaluation = (
+        Evaluation(test_inputs, stops, recorded.__setitem__, nullcontext) if stops else None
+    )
+    loss = engine(job).run(terms, batch_size, evaluation)
 
     close = {"rtol": 1e-5, "atol": 3e-6, "check_dtype": False}
     torch.testing.assert_close(dict(model.named_parameters()), reference.parameters, **close)
     torch.testing.assert_close(recorded, expected, **close)
     assert loss.item() == pytest.approx(sum(losses) / steps, rel=1e-5, abs=1e-6)
-    if job.average:
-        torch.testing.assert_close(job.average.means, list(reference.means.values()), **close)
+    if job.ema:
+        torch.testing.assert_close(job.ema.means, list(reference.means.values()), **close)
 
 
 widths = st.sampled_from([1, 2, 5, 15, 16, 17, 32, 50])
@@ -121,7 +124,7 @@ term_kinds = st.tuples(
 )
 
 
-@both_engines
+@every_engine
 @settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(
     shape=st.lists(widths, min_size=2, max_size=5),
@@ -148,7 +151,7 @@ def test_a_chunk_of_several_spans(every, decay):
     torch.manual_seed(0)
     model = MLP([60], 4, [40, 9], "tanh")
     terms = [random_term(x, 4, "cross_entropy", True, "none") for x in torch.randn(2, 530, 60)]
-    check_against_reference(Fused, model, terms, 1, every, decay, rate=0.005)
+    check_against_reference(FusedEngine, model, terms, 1, every, decay, rate=0.005)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -157,28 +160,28 @@ def test_activations_over_their_whole_range(name):
     torch.nn.init.ones_(model.linears[0].weight)
     inputs = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor([-1e30, -99, 99, 1e30])])
     recorded, zero = {}, torch.zeros(1, 1)
-    watch = Watch(inputs[:, None], [1], recorded.__setitem__, nullcontext)
-    Fused(job_for(model, 0.0)).run([Term(zero, zero)], 1, watch)
+    evaluation = Evaluation(inputs[:, None], [1], recorded.__setitem__, nullcontext)
+    FusedEngine(job_for(model, 0.0)).run([Term(zero, zero)], 1, evaluation)
     expected = FUNCTIONS[name][0](inputs.double()).float()
     torch.testing.assert_close(recorded[1][:, 0], expected, rtol=0, atol=3e-7)
 
 
-@both_engines
+@every_engine
 @pytest.mark.parametrize("decay", [None, 0.9])
-def test_watching_and_a_new_engine_change_no_bit(engine, decay):
+def test_evaluating_and_a_new_engine_change_no_bit(engine, decay):
     torch.manual_seed(0)
     plain = MLP([30], 3, [20, 20])
-    watched = copy.deepcopy(plain)
-    jobs = job_for(plain, 0.05, decay), job_for(watched, 0.05, decay)
+    evaluated = copy.deepcopy(plain)
+    jobs = job_for(plain, 0.05, decay), job_for(evaluated, 0.05, decay)
     lasting = engine(jobs[0])
     for inputs in torch.randn(3, 70, 30):
         terms = [random_term(inputs, 3, "cross_entropy", False, "none")]
-        watch = Watch(inputs, [4, 9, 50], lambda *_: None, nullcontext)
-        assert lasting.run(terms, 1) == engine(jobs[1]).run(terms, 1, watch)
-    torch.testing.assert_close(plain.state_dict(), watched.state_dict(), rtol=0, atol=0)
+        evaluation = Evaluation(inputs, [4, 9, 50], lambda *_: None, nullcontext)
+        assert lasting.run(terms, 1) == engine(jobs[1]).run(terms, 1, evaluation)
+    torch.testing.assert_close(plain.state_dict(), evaluated.state_dict(), rtol=0, atol=0)
 
 
-@both_engines
+@every_engine
 @pytest.mark.parametrize("loss", ["cross_entropy", "squared_error"])
 @pytest.mark.parametrize("activation", FUNCTIONS)
 def test_one_nan_input_makes_the_loss_nan(engine, activation, loss):
@@ -189,14 +192,14 @@ def test_one_nan_input_makes_the_loss_nan(engine, activation, loss):
     assert engine(job).run([random_term(inputs, 3, loss, False, "none")], 1).isnan()
 
 
-@both_engines
+@every_engine
 def test_a_diverging_run_gives_a_non_finite_loss(engine):
     torch.manual_seed(0)
     terms = [random_term(torch.randn(100, 6), 3, "squared_error", False, "none")]
     assert not engine(job_for(MLP([6], 3, [8], "identity"), 50.0)).run(terms, 1).isfinite()
 
 
-@both_engines
+@every_engine
 @pytest.mark.parametrize(("features", "outputs"), [(7, 3), (6, 4)])
 def test_terms_of_the_wrong_shape_are_refused(engine, features, outputs):
     terms = [Term(torch.zeros(4, features), torch.zeros(4, outputs))]

@@ -10,9 +10,9 @@ import torch
 from retain.core.errors import RetainError
 from retain.core.terms import Term, total_loss
 from retain.core.whitening import Whitening
-from retain.engines.average import Average
-from retain.engines.base import Job, Watch
+from retain.engines.base import Evaluation, Job
 from retain.engines.choice import choose_engine
+from retain.engines.ema import EMA
 from retain.experiment.assembly import assemble
 from retain.experiment.settings import ExperimentSettings
 from retain.experiment.trainer import fit
@@ -25,7 +25,7 @@ STREAM = (
     "scenario=stream optimizer=sgd model.hidden=[20] model.activation=tanh eval.every=7 "
     "scenario.initial_epochs=3 scenario.length=150"
 )
-both_engines = pytest.mark.parametrize("engine", ["autograd", "fused"])
+every_engine = pytest.mark.parametrize("engine", ["autograd", "mlp", "fused"])
 
 
 def learner_for(overrides, chunk_rows=64):
@@ -51,18 +51,17 @@ def trained(*arguments):
         ("strategy=whitened strategy.gain=5 scenario.average=0.9", 40),
     ],
 )
-def test_both_engines_give_the_same_run(overrides, chunk_rows):
-    fused, autograd = (
-        trained(f"{overrides} engine={e}", chunk_rows) for e in ("fused", "autograd")
-    )
-    assert (fused.engine_name, autograd.engine_name) == ("fused", "autograd")
-    torch.testing.assert_close(fused.model.state_dict(), autograd.model.state_dict())
-    torch.testing.assert_close(fused.losses, autograd.losses, rtol=1e-4, atol=1e-6)
+@pytest.mark.parametrize("engine", ["mlp", "fused"])
+def test_a_fast_engine_gives_the_reference_run(engine, overrides, chunk_rows):
+    fast, autograd = (trained(f"{overrides} engine={e}", chunk_rows) for e in (engine, "autograd"))
+    assert (fast.engine_name, autograd.engine_name) == (engine, "autograd")
+    torch.testing.assert_close(fast.model.state_dict(), autograd.model.state_dict())
+    torch.testing.assert_close(fast.losses, autograd.losses, rtol=1e-4, atol=1e-6)
     # One test row of the digits may lie on a boundary.
-    torch.testing.assert_close(fused.scorecard.curve, autograd.scorecard.curve, rtol=0, atol=0.004)
+    torch.testing.assert_close(fast.scorecard.curve, autograd.scorecard.curve, rtol=0, atol=0.004)
 
 
-@both_engines
+@every_engine
 def test_a_stream_ends_with_its_average_and_keeps_no_copy(engine):
     learners = [
         trained(f"strategy=finetune engine={engine} {overrides}")
@@ -78,7 +77,7 @@ def test_a_stream_ends_with_its_average_and_keeps_no_copy(engine):
     assert learners[2].strategy.kept_bytes == 0
 
 
-@both_engines
+@every_engine
 def test_the_average_and_the_whitening_resume_bit_for_bit(engine):
     saved = io.BytesIO()
 
@@ -107,7 +106,7 @@ def test_the_whitened_strategy_inverts_the_old_inputs_second_moments():
     torch.testing.assert_close(rates, expected, rtol=0, atol=1e-4)
 
 
-@both_engines
+@every_engine
 def test_whitening_multiplies_the_first_layers_steps_and_nothing_else(engine):
     torch.manual_seed(0)
     directions, shrinkage = torch.linalg.qr(torch.randn(6, 2)).Q.T, torch.tensor([0.1, 0.5])
@@ -126,14 +125,14 @@ def test_whitening_multiplies_the_first_layers_steps_and_nothing_else(engine):
     job = Job(
         model,
         torch.optim.SGD(model.parameters(), 0.05),
-        average=Average(model, 0.8),
+        ema=EMA(model, 0.8),
         whitening=Whitening(directions, shrinkage, 4.0),
     )
     terms, recorded = [Term(inputs, targets)], {}
-    watch = Watch(inputs, [20], recorded.__setitem__, nullcontext)
-    choose_engine(engine, job, terms, 1).run(terms, 1, watch)
+    evaluation = Evaluation(inputs, [20], recorded.__setitem__, nullcontext)
+    choose_engine(engine, job, terms, 1).run(terms, 1, evaluation)
     torch.testing.assert_close(model.state_dict(), reference.state_dict())
-    torch.testing.assert_close(job.average.means, list(mean.parameters()))
+    torch.testing.assert_close(job.ema.means, list(mean.parameters()))
     torch.testing.assert_close(recorded[20], mean(inputs))
 
 

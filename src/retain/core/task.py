@@ -57,12 +57,6 @@ class Task:
             return [self.old_mask]
         return [self.heads == head for head in self.heads[self.old_classes].unique()]
 
-    @property
-    def picks_largest_output(self) -> bool:
-        """Whether a prediction is simply the largest of all the outputs."""
-        is_masked = self.heads is not None or self.seen_mask is not None
-        return self.objective.outputs == self.objective.classes and not is_masked
-
     def mask_for(self, targets: Tensor) -> Tensor | None:
         """The outputs that compete on rows with these labels."""
         if self.heads is None:

@@ -1,11 +1,11 @@
 """Loss terms: all that a strategy tells an engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from retain.core.errors import RetainError
 
@@ -70,11 +70,41 @@ def check_terms(terms: Sequence[Term], rows: int, outputs: int) -> None:
                 )
 
 
-def total_loss(model: nn.Module, terms: Sequence[Term]) -> Tensor:
-    """The loss of one step on all the terms' rows, for use in a training loop of your own."""
-    outputs = [model(term.inputs.clone()) for term in terms]  # a model may write into its inputs
+def distinct_inputs(terms: Sequence[Term]) -> tuple[list[Tensor], list[int]]:
+    """The inputs that need a forward pass, and each term's place among them."""
+    sources = {id(term.inputs): term.inputs for term in terms}
+    return list(sources.values()), [list(sources).index(id(term.inputs)) for term in terms]
+
+
+def split_into_steps(terms: Sequence[Term], batch_size: int) -> Iterator[list[Term]]:
+    """Each step's rows of every term, as constants. Terms that share their inputs still do."""
+    sources, places = distinct_inputs(terms)
+    for start in range(0, len(sources[0]), batch_size):
+        rows = slice(start, start + batch_size)
+        inputs = [source[rows].detach() for source in sources]
+        yield [
+            Term(
+                inputs[place],
+                term.targets[rows].detach(),
+                term.weight[rows].detach() if isinstance(term.weight, Tensor) else term.weight,
+                term.loss,
+                None if term.classes is None else term.classes.expand_as(term.targets)[rows],
+            )
+            for term, place in zip(terms, places, strict=True)
+        ]
+
+
+def loss_at(outputs: Sequence[Tensor], terms: Sequence[Term]) -> Tensor:
+    """The terms' summed loss, given the outputs at each of their distinct inputs."""
     losses = [
-        (term.weight * row_losses(term.loss, output, term.targets, term.classes)).mean()
-        for term, output in zip(terms, outputs, strict=True)
+        (term.weight * row_losses(term.loss, outputs[place], term.targets, term.classes)).mean()
+        for term, place in zip(terms, distinct_inputs(terms)[1], strict=True)
     ]
-    return torch.stack(losses).sum()
+    return sum(losses[1:], losses[0])
+
+
+def total_loss(model: Callable[[Tensor], Tensor], terms: Sequence[Term]) -> Tensor:
+    """The loss of one step on all the terms' rows, which go through the model as one batch."""
+    sources = distinct_inputs(terms)[0]
+    outputs = model(torch.cat(sources))  # a copy, since a model may write into its inputs
+    return loss_at(outputs.split([len(inputs) for inputs in sources]), terms)

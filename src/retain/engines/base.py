@@ -5,15 +5,27 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from retain.core.networks import outputs_of
 from retain.core.terms import Term
 from retain.core.whitening import Whitening
-from retain.engines.average import Average
+from retain.engines.ema import EMA
 
-EngineChoice = Literal["auto", "autograd", "fused"]
+EngineChoice = Literal["auto", "autograd", "mlp", "fused"]
 Precision = Literal["32", "bf16"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A request for the network's outputs on `inputs` at several points inside a chunk."""
+
+    inputs: Tensor
+    stops: Sequence[int]  # rising counts of the chunk's steps, each at least 1
+    record: Callable[[int, Tensor], None]  # takes a stop and the outputs after that many steps
+    timed: Callable[[], AbstractContextManager[None]]  # books the time inside as evaluation
 
 
 @dataclass(frozen=True)
@@ -26,19 +38,21 @@ class Job:
     after_step: Callable[[nn.Module], None] | None = None
     distributed_backward: Callable[[Tensor], None] | None = None  # synchronises the ranks
     precision: Precision = "32"
-    average: Average | None = None  # follows every step, and answers a Watch in the model's place
+    ema: EMA | None = None  # updated at every step, and evaluated in the model's place
     whitening: Whitening | None = None
 
-
-@dataclass(frozen=True)
-class Watch:
-    """A request for the network's outputs on `inputs` at several points inside a chunk."""
-
-    inputs: Tensor
-    stops: Sequence[int]  # rising counts of the chunk's steps, each at least 1
-    record: Callable[[int, Tensor], None]  # takes a stop and the outputs after that many steps
-    timed: Callable[[], AbstractContextManager[None]]  # books the time inside as evaluation
-    winner_only: bool = False  # only which output of a row is the largest need be exact
+    def finish_step(self, steps_done: int, evaluation: Evaluation | None) -> None:
+        """All that follows the optimiser's step."""
+        if self.after_step:
+            with torch.enable_grad():
+                self.after_step(self.model)
+        if self.ema:
+            self.ema.update()
+        if evaluation and steps_done in evaluation.stops:
+            with evaluation.timed():
+                inputs = evaluation.inputs
+                outputs = self.ema.outputs(inputs) if self.ema else outputs_of(self.model, inputs)
+                evaluation.record(steps_done, outputs)
 
 
 class Engine(Protocol):
@@ -46,12 +60,7 @@ class Engine(Protocol):
 
     name: str
 
-    def run(self, terms: Sequence[Term], batch_size: int, watch: Watch | None = None) -> Tensor:
+    def run(
+        self, terms: Sequence[Term], batch_size: int, evaluation: Evaluation | None = None
+    ) -> Tensor:
         """Take a step for each `batch_size` rows, a whole number of them; return the mean loss."""
-        ...
-
-
-def distinct_inputs(terms: Sequence[Term]) -> tuple[list[Tensor], list[int]]:
-    """The inputs that need a forward pass, and each term's place among them."""
-    sources = {id(term.inputs): term.inputs for term in terms}
-    return list(sources.values()), [list(sources).index(id(term.inputs)) for term in terms]

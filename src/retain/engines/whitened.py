@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from retain.core.errors import RetainError
-from retain.core.terms import Term
+from retain.core.terms import Term, distinct_inputs
 from retain.core.whitening import Whitening
-from retain.engines.base import Engine, Job, Watch, distinct_inputs
+from retain.engines.base import Engine, Evaluation, Job
 from retain.models.mlp import MLP
 
 
@@ -22,19 +22,23 @@ class Whitened:
         self.engine, self.whitening, self.name = engine, whitening, engine.name
         first = _first_layer(job.model).weight
         self.matrices = [first.detach()]
-        if job.average and first.requires_grad:
-            self.matrices.append(job.average.means[0])
+        if job.ema and first.requires_grad:
+            self.matrices.append(job.ema.means[0])
 
     @torch.no_grad()
-    def run(self, terms: Sequence[Term], batch_size: int, watch: Watch | None = None) -> Tensor:
+    def run(
+        self, terms: Sequence[Term], batch_size: int, evaluation: Evaluation | None = None
+    ) -> Tensor:
         sources, places = distinct_inputs(terms)
         sources = [self.whitening.apply(rows, 0.5) for rows in sources]
         terms = [replace(t, inputs=sources[place]) for t, place in zip(terms, places, strict=True)]
-        if watch:
-            with watch.timed():
-                watch = replace(watch, inputs=self.whitening.apply(watch.inputs, 0.5))
+        if evaluation:
+            with evaluation.timed():
+                evaluation = replace(
+                    evaluation, inputs=self.whitening.apply(evaluation.inputs, 0.5)
+                )
         self._change_basis(-0.5)
-        loss = self.engine.run(terms, batch_size, watch)
+        loss = self.engine.run(terms, batch_size, evaluation)
         self._change_basis(0.5)
         return loss
 

@@ -27,7 +27,7 @@ _CHUNK_ROWS = 16  # two chunks a task, so that a run can stop inside one
 def check_strategy(make_strategy: Callable[[], Strategy]) -> None:
     """Raise AssertionError, naming the broken rule, unless on three small tasks the strategy:
 
-    - gives the same result for the same seed, on both engines, and after a resume at any point;
+    - gives the same result for the same seed, on every engine, and after a resume at any point;
     - leaves the old network and the rows as they were;
     - predicts differently from `finetune` after the first new task;
     - runs for classification and for regression, or refuses one of them in `check`.
@@ -52,10 +52,9 @@ def _check(make_strategy: Callable[[], Strategy], objective: Objective) -> None:
             torch.equal(first.served[-1], run(snapshot=snapshot).served[-1]),
             "a resumed run differs from an unbroken one; is all lasting state in self.kept?",
         )
-    _require(
-        torch.allclose(first.served[-1], run(engine="auto").served[-1], atol=1e-3),
-        "the engines disagree",
-    )
+    for engine in ("mlp", "auto"):  # `auto` is the fused engine, where that can run the strategy
+        agrees = torch.allclose(first.served[-1], run(engine=engine).served[-1], atol=1e-3)
+        _require(agrees, f"engine={engine} disagrees with the reference engine")
     if type(make_strategy()) is not Finetune:
         plain = _run(Finetune, objective)
         _require(not torch.equal(first.served[1], plain.served[1]), "it is the same as finetune")

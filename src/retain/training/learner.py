@@ -17,9 +17,9 @@ from retain.core.networks import frozen_copy, hold_batch_statistics, outputs_of,
 from retain.core.objective import Objective
 from retain.core.task import Task
 from retain.core.terms import Term, check_terms
-from retain.engines.average import Average
-from retain.engines.base import Engine, EngineChoice, Job, Precision, Watch
+from retain.engines.base import Engine, EngineChoice, Evaluation, Job, Precision
 from retain.engines.choice import choose_engine
+from retain.engines.ema import EMA
 from retain.strategies.base import Strategy
 from retain.training.scenario import Scenario
 from retain.training.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
@@ -70,7 +70,7 @@ class Learner:
         self.on_first_task_trained: Callable[[dict[str, Any]], None] | None = None
         self.shared_first_task: dict[str, Any] | None = None  # loaded in place of training it
         self._engine: Engine | None = None
-        self._average: Average | None = None
+        self._ema: EMA | None = None
         self._interrupted: dict[str, Any] | None = None
 
         self.chunks_done = 0
@@ -158,7 +158,7 @@ class Learner:
         # Only now, since the strategy may have added or frozen parameters.
         self.optimizer = self.make_optimizer(p for p in self.model.parameters() if p.requires_grad)
         self._engine, decay = None, self.scenario.stages[chunk.stage].plan.average
-        self._average = Average(self.model, decay) if decay else None
+        self._ema = EMA(self.model, decay) if decay else None
         if index:
             self._note_absent_classes(task)
             self.pictures = self.strategy.pictures(task)
@@ -166,14 +166,14 @@ class Learner:
             self.model.load_state_dict(self._interrupted["model"])
             self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
             self.optimizer.load_state_dict(self._interrupted["optimizer"])
-            if self._average:
-                self._average.restore(self._interrupted["average"])
+            if self._ema:
+                self._ema.restore(self._interrupted["average"])
         self._interrupted = None
 
     def _train(self, task: Task, chunk: Chunk) -> None:
-        watch = self._watch(task, chunk)
+        evaluation = self._evaluation(task, chunk)
         if task.index and not self.strategy.learns:
-            self._watch_unchanged(watch)
+            self._evaluate_unchanged(evaluation)
             return
         plan, optimizer = self.scenario.stages[chunk.stage].plan, self.optimizer
         rank, ranks = self.ranks.rank, self.ranks.count
@@ -184,7 +184,7 @@ class Learner:
         check_terms(terms, len(batch), self.objective.outputs)
         for group in optimizer.param_groups:
             group["lr"] = rate_of(chunk, plan, optimizer.defaults["lr"])
-        loss = float(self._engine_for(terms, batch_size).run(terms, batch_size, watch))
+        loss = float(self._engine_for(terms, batch_size).run(terms, batch_size, evaluation))
         seen = self.seen + chunk.stop - chunk.start
         # A last step can overflow the weights after its own loss was finite.
         weights = [p.detach().sum() for p in self.model.parameters()] if chunk.is_last else []
@@ -205,7 +205,7 @@ class Learner:
                 strategy.after_step,
                 self.ranks.backward,
                 self.step_precision,
-                self._average,
+                self._ema,
                 strategy.whitening(),
             )
             untimed = partial(self.clock.phase, None)
@@ -213,7 +213,7 @@ class Learner:
             self.engine_name = self._engine.name
         return self._engine
 
-    def _watch(self, task: Task, chunk: Chunk) -> Watch | None:
+    def _evaluation(self, task: Task, chunk: Chunk) -> Evaluation | None:
         scorecard = self.scorecard
         if scorecard is None or not (stops := scorecard.stops(chunk)):
             return None
@@ -222,21 +222,20 @@ class Learner:
             scorecard.record(task, self.strategy, self.seen + stop * chunk.batch_size, outputs)
 
         timed = partial(self.clock.phase, "evaluate")
-        winner_only = task.picks_largest_output and not self.strategy.predict
-        return Watch(scorecard.inputs(chunk.stage + 1), stops, record, timed, winner_only)
+        return Evaluation(scorecard.inputs(chunk.stage + 1), stops, record, timed)
 
-    def _watch_unchanged(self, watch: Watch | None) -> None:
-        if watch:
-            with watch.timed():
-                outputs = outputs_of(self.model, watch.inputs)
-                for stop in watch.stops:
-                    watch.record(stop, outputs)
+    def _evaluate_unchanged(self, evaluation: Evaluation | None) -> None:
+        if evaluation:
+            with evaluation.timed():
+                outputs = outputs_of(self.model, evaluation.inputs)
+                for stop in evaluation.stops:
+                    evaluation.record(stop, outputs)
 
     def _end_task(self, task: Task, chunk: Chunk) -> None:
         if task.index and self.chunks_done == len(self.chunks):
             self.clock.switch("keep")  # this serves an update that is yet to come
-        if self._average:
-            self._average.adopt()
+        if self._ema:
+            self._ema.adopt()
         if not chunk.stage:
             self._share_first_task()
         reseed(self.device, self.seed, chunk.stage, _END)
@@ -281,7 +280,7 @@ class Learner:
             "old_model": old_model.state_dict() if old_model else None,
             "strategy": self.strategy.state_dict(),
             "optimizer": self.optimizer.state_dict() if inside_task else None,
-            "average": self._average.means if self._average and inside_task else None,
+            "average": self._ema.means if self._ema and inside_task else None,
             "scorecard": self.scorecard.state_dict() if self.scorecard else None,
             "seconds": self.clock.read(),
             "progress": {name: getattr(self, name) for name in _PROGRESS},

@@ -28,7 +28,7 @@ class Settings(Section):
     """Each dictionary but `names` holds a `_target_`, which checks its own keys."""
 
     seed: NonNegativeInt = Field(lt=2**63)
-    engine: Literal["auto", "autograd", "fused"]
+    engine: Literal["auto", "autograd", "mlp", "fused"]
     hardware: HardwareSettings
     names: dict[str, str]  # the option chosen in each group
     optimizer: dict[str, Any]

@@ -20,8 +20,6 @@ _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves 127 + the nearest integer in th
 _LARGEST_POWER = 60.0  # the sigmoid has long been flat, and its products stay normal numbers
 # A minimax fit of 2^f on [−½, ½], with a relative error under 1e-7.
 _POLYNOMIAL = (1.0, 0.69314698, 0.24022242, 0.055507337, 0.0096715129, 0.0013264727)
-# A minimax fit of tanh x as x·P(x²) / Q(x²) up to where it is flat, with an error under 1e-4.
-_ABOVE, _BELOW, _FLAT = (0.9997657, 0.10104477, 0.00063560296), (0.43371494, 0.012439904), 5.2
 
 
 @inlined
@@ -33,15 +31,6 @@ def _power_of_two(power: Vector) -> Vector:
     for degree in range(3, -1, -1):
         result = multiply_add(result, fraction, _POLYNOMIAL[degree])
     return times_power_of_two(result, rounded)
-
-
-@inlined
-def rough_tanh(sums: Vector) -> tuple[Vector, Vector]:
-    """As a numerator and a denominator, so that several can share one slow division."""
-    sums = at_most(at_least(sums, -_FLAT), _FLAT)
-    square = sums * sums
-    above = multiply_add(multiply_add(_ABOVE[2], square, _ABOVE[1]), square, _ABOVE[0])
-    return sums * above, multiply_add(multiply_add(_BELOW[1], square, _BELOW[0]), square, 1.0)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The engine for the MLP under plain SGD."""
+"""The fast path for small SGD steps on the MLP, as one compiled loop."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from retain.core.terms import Term, check_terms
-from retain.engines.base import Job, Watch, distinct_inputs
-from retain.engines.fused.layout import Losses, Network, Trace, aligned_zeros, rows_of_vectors
-from retain.engines.fused.moves import add_to_matrix, move_average
-from retain.engines.fused.replay import Replay
-from retain.engines.fused.steps import Scratch, take_steps
+from retain.core.terms import Term, check_terms, distinct_inputs
+from retain.engines.base import Evaluation, Job
+from retain.engines.fused.evaluation import Evaluator
+from retain.engines.fused.layout import Network, Trace, aligned_zeros, rows_of_vectors
+from retain.engines.fused.steps import Losses, Scratch, take_steps
+from retain.engines.fused.updates import move_ema
+from retain.engines.output_gradients import coefficients
 from retain.models.mlp import MLP
 
 # A longer block makes the first layer's products more efficient, and its correction dearer.
@@ -22,7 +23,7 @@ _BLOCK_ROWS = 30
 _SPAN_ROWS = 480  # of one call of the kernel, whose trace should stay in the cache
 
 
-class Fused:
+class FusedEngine:
     name = "fused"
 
     def __init__(self, job: Job) -> None:
@@ -31,11 +32,17 @@ class Fused:
         self._buffers: dict[int, tuple[Trace, Scratch]] = {}
 
     @torch.no_grad()
-    def run(self, terms: Sequence[Term], batch_size: int, watch: Watch | None = None) -> Tensor:
+    def run(
+        self, terms: Sequence[Term], batch_size: int, evaluation: Evaluation | None = None
+    ) -> Tensor:
         job, network = self.job, self.network
         check_terms(terms, len(terms[0].inputs), network.widths[-1])  # the kernels check no bounds
         sources, places = distinct_inputs(terms)
-        losses, rate = Losses.of(terms, places), float(job.optimizer.param_groups[0]["lr"])
+        table = torch.stack([coefficients(term, batch_size) for term in terms]).numpy()
+        losses = Losses(
+            table, np.array([t.loss == "cross_entropy" for t in terms]), np.array(places)
+        )
+        rate = float(job.optimizer.param_groups[0]["lr"])
         steps, step_rows = len(sources[0]) // batch_size, batch_size * len(sources)
         block_steps, span_steps = _steps_of_block_and_span(step_rows)
         trace, scratch = self._buffers_for(step_rows)
@@ -44,10 +51,10 @@ class Fused:
         inputs = torch.from_numpy(trace.inputs)[:, :features]
         inputs = inputs.unflatten(0, (span_steps, len(sources), batch_size))
 
-        replay = None
-        if watch:
-            with watch.timed():
-                replay = Replay(job, network, watch, step_rows)
+        evaluator = None
+        if evaluation:
+            with evaluation.timed():
+                evaluator = Evaluator(job, network, evaluation, step_rows)
         pairs, loss = network.pairs(self.model), 0.0
         for parameter, mirror in pairs:
             mirror.copy_(parameter)
@@ -58,17 +65,17 @@ class Fused:
             loss += take_steps(
                 network, trace, scratch, losses, start, count, block_steps, batch_size, rate
             )
-            if job.average:
+            if job.ema:
                 factors = trace.factors(network, count * step_rows)
-                moving = zip(job.average.means, self.model.parameters(), factors, strict=True)
+                moving = zip(job.ema.means, self.model.parameters(), factors, strict=True)
                 for mean, before, pair in moving:
-                    move_average(mean, before, *pair, job.average.decay, count, add_to_matrix)
-            if job.average or start + count == steps:
+                    move_ema(mean, before, *pair, job.ema.decay, count)
+            if job.ema or start + count == steps:
                 for parameter, mirror in pairs:
                     parameter.copy_(mirror)
-            if replay:
-                with replay.watch.timed():
-                    replay.follow(trace.factors(network, count * step_rows), count)
+            if evaluator:
+                with evaluator.evaluation.timed():
+                    evaluator.follow(trace.factors(network, count * step_rows), count)
         return torch.tensor(loss / steps)
 
     def _buffers_for(self, step_rows: int) -> tuple[Trace, Scratch]:
@@ -96,5 +103,5 @@ def load_kernels() -> None:
     with torch.random.fork_rng(devices=[]):
         model = MLP([4], 4).float()
     rows = torch.zeros(2, 4, dtype=torch.float32)
-    engine = Fused(Job(model, torch.optim.SGD(model.parameters())))
-    engine.run([Term(rows, rows)], 1, Watch(rows, [1, 2], lambda *_: None, nullcontext))
+    engine = FusedEngine(Job(model, torch.optim.SGD(model.parameters())))
+    engine.run([Term(rows, rows)], 1, Evaluation(rows, [1, 2], lambda *_: None, nullcontext))

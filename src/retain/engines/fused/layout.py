@@ -1,6 +1,5 @@
-"""The network, the loss terms and the steps' trace, as the kernels need them in memory."""
+"""The network and the steps' trace, as the kernels need them in memory."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,6 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from retain.core.terms import Term
 from retain.engines.fused.activations import CODES
 from retain.engines.fused.vectors import LANES
 from retain.models.mlp import MLP
@@ -106,26 +104,3 @@ class Trace(NamedTuple):
                 factors.append((deltas, torch.ones(rows, 1)))
             inputs = network.units(self.values[:rows], layer)
         return factors
-
-
-class Losses(NamedTuple):
-    """A chunk's terms, stacked."""
-
-    targets: ndarray  # [rows, terms, outputs]
-    classes: ndarray  # bool [rows, terms, outputs]
-    weights: ndarray  # [rows, terms]
-    is_squared: ndarray  # [terms]
-    places: ndarray  # [terms]: which of the distinct inputs each one is at
-
-    @classmethod
-    def of(cls, terms: Sequence[Term], places: Sequence[int]) -> "Losses":
-        targets = torch.stack([term.targets for term in terms], 1).float()
-        classes = torch.ones_like(targets, dtype=torch.bool)
-        weights = targets.new_empty(targets.shape[:2])
-        for number, term in enumerate(terms):
-            weights[:, number] = term.weight
-            if term.classes is not None:
-                classes[:, number] = term.classes
-        is_squared = np.array([term.loss == "squared_error" for term in terms])
-        arrays = (tensor.contiguous().numpy() for tensor in (targets, classes, weights))
-        return cls._make([*arrays, is_squared, np.array(places)])

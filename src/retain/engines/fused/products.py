@@ -3,59 +3,37 @@
 BLAS repacks its operands at every call, which costs as much as a product with a few rows does.
 """
 
-from collections.abc import Callable
-
 from numpy import ndarray
 
 from retain.engines.fused.compiling import inlined, kernel
-from retain.engines.fused.pairs import multiply_add_pairs
-from retain.engines.fused.vectors import (
-    LANES,
-    Vector,
-    load,
-    multiply_add,
-    spread,
-    store,
-    total,
-    zeros,
-)
+from retain.engines.fused.vectors import LANES, load, multiply_add, spread, store, total, zeros
 
 Four = tuple[int, int, int, int]
 
 
-def _product(
-    accumulate: Callable[..., Vector], finish: Callable[..., Vector]
-) -> Callable[..., None]:
-    @inlined
-    def product(out: ndarray, left: ndarray, right: ndarray) -> None:
-        last = len(left) - 1
-        for a in range(0, len(left), 5):  # five sums fill AVX2's registers
-            # Past the end the last row repeats, and the same sum is stored again.
-            b, c, d, e = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(a + 4, last)
-            sum_a = sum_b = sum_c = sum_d = sum_e = zeros()
-            for k in range(left.shape[1]):
-                vector = load(right, k, 0)
-                sum_a = accumulate(spread(left, a, k), vector, sum_a)
-                sum_b = accumulate(spread(left, b, k), vector, sum_b)
-                sum_c = accumulate(spread(left, c, k), vector, sum_c)
-                sum_d = accumulate(spread(left, d, k), vector, sum_d)
-                sum_e = accumulate(spread(left, e, k), vector, sum_e)
-            sum_a, sum_b = finish(sum_a, out, a), finish(sum_b, out, b)
-            sum_c, sum_d = finish(sum_c, out, c), finish(sum_d, out, d)
-            sum_e = finish(sum_e, out, e)
-            store(out, a, 0, sum_a)
-            store(out, b, 0, sum_b)
-            store(out, c, 0, sum_c)
-            store(out, d, 0, sum_d)
-            store(out, e, 0, sum_e)
-
-    return product
-
-
-# (out, left, right), where `out` and `right` are one vector wide: out += left · right
-add_product = _product(multiply_add, inlined(lambda sums, out, row: sums + load(out, row, 0)))
-# The same for pairs of integers: out = left · right
-set_product_of_pairs = _product(multiply_add_pairs, inlined(lambda sums, out, row: sums))
+@inlined
+def add_product(out: ndarray, left: ndarray, right: ndarray) -> None:
+    """out += left · right, where `out` and `right` are one vector wide."""
+    last = len(left) - 1
+    for a in range(0, len(left), 5):  # five sums fill AVX2's registers
+        # Past the end the last row repeats, and the same sum is stored again.
+        b, c, d, e = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(a + 4, last)
+        sum_a = sum_b = sum_c = sum_d = sum_e = zeros()
+        for k in range(left.shape[1]):
+            vector = load(right, k, 0)
+            sum_a = multiply_add(spread(left, a, k), vector, sum_a)
+            sum_b = multiply_add(spread(left, b, k), vector, sum_b)
+            sum_c = multiply_add(spread(left, c, k), vector, sum_c)
+            sum_d = multiply_add(spread(left, d, k), vector, sum_d)
+            sum_e = multiply_add(spread(left, e, k), vector, sum_e)
+        sum_a, sum_b = sum_a + load(out, a, 0), sum_b + load(out, b, 0)
+        sum_c, sum_d = sum_c + load(out, c, 0), sum_d + load(out, d, 0)
+        sum_e = sum_e + load(out, e, 0)
+        store(out, a, 0, sum_a)
+        store(out, b, 0, sum_b)
+        store(out, c, 0, sum_c)
+        store(out, d, 0, sum_d)
+        store(out, e, 0, sum_e)
 
 
 @kernel

@@ -5,14 +5,15 @@ sums for a row x are x·W from the block's start, plus Σ (x·xₛ)·δₛ over 
 That turns most of the arithmetic into two matrix products a block, and is exact.
 """
 
+import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy import ndarray
 
 from retain.engines.fused.activations import RELU, activate, times_slope
 from retain.engines.fused.compiling import inlined, kernel, view
-from retain.engines.fused.layout import Losses, Network, Trace
-from retain.engines.fused.losses import cross_entropy, squared_error
+from retain.engines.fused.layout import Network, Trace
 from retain.engines.fused.products import (
     Four,
     add_four_rows,
@@ -23,6 +24,12 @@ from retain.engines.fused.products import (
     update_four_rows,
 )
 from retain.engines.fused.vectors import LANES, load, store, zeros
+
+
+class Losses(NamedTuple):
+    coefficients: ndarray  # [terms, 3, rows, outputs]: see `output_gradients.coefficients`
+    is_softmax: ndarray  # [terms]
+    places: ndarray  # [terms]: which of the distinct inputs each one is at
 
 
 class Scratch(NamedTuple):
@@ -57,10 +64,14 @@ def take_steps(
         for step in range(block, block_end):
             start = (step - block) * step_rows
             own = slice(start, start + step_rows)
-            _catch_up(network, scratch, inputs[own], values[own], inputs[:start], deltas[:start])
+            _add_earlier_steps(
+                network, scratch, inputs[own], values[own], inputs[:start], deltas[:start]
+            )
             _forward(network, scratch, values[own])
-            first_row = (first_step + step) * batch_size
-            loss += _errors(network, scratch, values[own], losses, first_row, batch_size, rate)
+            row = (first_step + step) * batch_size
+            loss += _errors(
+                network, scratch, values[own], losses, range(row, row + batch_size), rate
+            )
             _backward(network, scratch, values[own], deltas[own])
         add_to_panels(network.first, real_inputs, deltas)
     return loss
@@ -95,7 +106,7 @@ def _four(units: ndarray, place: int) -> Four:
 
 
 @inlined
-def _catch_up(
+def _add_earlier_steps(
     network: Network,
     scratch: Scratch,
     inputs: ndarray,
@@ -156,27 +167,35 @@ def _list_live_units(network: Network, scratch: Scratch, values: ndarray, layer:
 
 @inlined
 def _errors(
-    network: Network,
-    scratch: Scratch,
-    values: ndarray,
-    losses: Losses,
-    first_row: int,
-    batch_size: int,
-    rate: float,
+    network: Network, scratch: Scratch, values: ndarray, losses: Losses, rows: range, rate: float
 ) -> float:
-    """Set the last layer's errors, and return the step's loss."""
+    """Set the last layer's errors for a step on these `rows` of the chunk, and return its loss."""
     last, loss = len(network.widths) - 1, 0.0
     outputs, errors = _columns(network, values, last), _columns(network, scratch.errors, last)
     _clear(errors, _padded_width(network, last))
-    for number in range(batch_size):
-        for term in range(len(losses.places)):
-            row, at = losses.places[term] * batch_size + number, (first_row + number, term)
-            weight = losses.weights[at] / batch_size
-            given = outputs[row], losses.targets[at], losses.classes[at], errors[row]
-            if losses.is_squared[term]:
-                loss += weight * squared_error(*given, -rate * weight)
+    table, units = losses.coefficients, range(network.widths[last])
+    for term, place in enumerate(losses.places):
+        for own, row in enumerate(rows, place * len(rows)):
+            constant, scale, offset = table[term, 0, row], table[term, 1, row], table[term, 2, row]
+            if losses.is_softmax[term]:
+                top, total = np.float32(-np.inf), 0.0
+                for unit in units:
+                    top = max(top, outputs[own, unit] + offset[unit])
+                for unit in units:  # an offset serves only once, so its place can hold a power
+                    logit = outputs[own, unit] + offset[unit] - top
+                    offset[unit] = math.exp(logit)
+                    total, loss = total + offset[unit], loss + constant[unit] * logit
+                log_total, inverse = math.log(total), 1 / total
+                for unit in units:
+                    errors[own, unit] -= rate * (
+                        constant[unit] + scale[unit] * offset[unit] * inverse
+                    )
+                    loss -= constant[unit] * log_total
             else:
-                loss += weight * cross_entropy(*given, -rate * weight)
+                for unit in units:
+                    gradient = constant[unit] + scale[unit] * outputs[own, unit]
+                    errors[own, unit] -= rate * gradient
+                    loss += gradient**2 / (2 * scale[unit]) if scale[unit] else 0
     return loss
 
 

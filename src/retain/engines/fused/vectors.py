@@ -16,8 +16,8 @@ from numba.extending import intrinsic, models, overload, register_model
 from retain.engines.fused.compiling import inlined
 
 LANES = 16
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
-INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 Vector = Any
 
@@ -33,7 +33,7 @@ _vector = _VectorType()
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, FLOATS)
+        super().__init__(manager, kind, _FLOATS)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -48,15 +48,15 @@ def _vector_address(context: Any, builder: Any, signature: Any, arguments: Any) 
     """A vector's numbers are adjacent, so the column's stride need not be looked up."""
     array, row, column = arguments[:3]
     start = _address(context, builder, signature, (array, row, column.type(0)))
-    return builder.bitcast(builder.gep(start, [column]), FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(start, [column]), _FLOATS.as_pointer())
 
 
 def _repeat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(FLOATS(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, INTEGERS(None))
+    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
-def operation(build: Callable[..., Any]) -> Any:
+def _operation(build: Callable[..., Any]) -> Any:
     """An intrinsic of two vectors. A number among the arguments fills every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -102,7 +102,7 @@ def _spread(_: Any, array: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
+        kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
         fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
         return builder.call(fused, _as_vectors(context, builder, signature, arguments))
 
@@ -123,12 +123,12 @@ def _total(_: Any, vector: Any) -> Any:
 
 
 def _scale(builder: Any, vector: Any, biased: Any) -> Any:
-    shift = builder.shl(builder.bitcast(biased, INTEGERS), INTEGERS([23] * LANES))
-    return builder.fmul(vector, builder.bitcast(shift, FLOATS))
+    shift = builder.shl(builder.bitcast(biased, _INTEGERS), _INTEGERS([23] * LANES))
+    return builder.fmul(vector, builder.bitcast(shift, _FLOATS))
 
 
 def _choose(comparison: str) -> Any:
-    return operation(lambda build, a, b: build.select(build.fcmp_ordered(comparison, a, b), b, a))
+    return _operation(lambda build, a, b: build.select(build.fcmp_ordered(comparison, a, b), b, a))
 
 
 load: Any = _load  # (array, row, column): the vector that starts there
@@ -137,11 +137,11 @@ spread: Any = _spread  # (array, row, column): that number in every lane
 multiply_add: Any = _multiply_add  # (a, b, c): a·b + c
 total: Any = _total  # (vector): the sum of its lanes
 at_least, at_most = _choose("<"), _choose(">")  # (vector, bound); NaN stays NaN
-times_power_of_two = operation(_scale)  # (vector, floats whose lowest bits hold 127 + the power)
-where_positive = operation(  # (vector, condition): 0 in the other lanes
-    lambda build, a, b: build.select(build.fcmp_ordered(">", b, FLOATS(None)), a, FLOATS(None))
+times_power_of_two = _operation(_scale)  # (vector, floats whose lowest bits hold 127 + the power)
+where_positive = _operation(  # (vector, condition): 0 in the other lanes
+    lambda build, a, b: build.select(build.fcmp_ordered(">", b, _FLOATS(None)), a, _FLOATS(None))
 )
-_first = operation(lambda _, a, b: a)
+_first = _operation(lambda _, a, b: a)
 
 
 @inlined
@@ -150,7 +150,7 @@ def zeros() -> Vector:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = operation(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    apply = _operation(lambda builder, a, b: getattr(builder, instruction)(a, b))
     overload(symbol, jit_options={"forceinline": True})(
         lambda a, b: (lambda a, b: apply(a, b)) if _vector in (a, b) else None
     )

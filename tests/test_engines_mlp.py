@@ -1,8 +1,9 @@
-"""The autograd engine's shortcuts against an ordinary PyTorch loop."""
+"""The reference engine and the MLP engine against an ordinary PyTorch loop."""
 
 import copy
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
@@ -10,10 +11,11 @@ from torch import nn
 from torch.optim import SGD, Adam, AdamW
 
 from retain.core.terms import Term, total_loss
-from retain.engines.autograd import Autograd
 from retain.engines.base import Job
-from retain.engines.cuda_graph import GraphedSteps, can_capture
-from retain.engines.plain import plain_layers
+from retain.engines.choice import choose_engine
+from retain.engines.limits import why_not_mlp
+from retain.engines.mlp import MLPEngine
+from retain.engines.reference import ReferenceEngine
 from retain.models.mlp import MLP
 
 BATCH = 4
@@ -55,9 +57,11 @@ MODELS = {
     "mlp": lambda: MLP([6], 3, [5, 5], "tanh"),
     "raw": lambda: MLP([6], 3, [5], "sigmoid", error_rule="raw"),
     "sequential": lambda: nn.Sequential(nn.Linear(6, 5), nn.GELU(), nn.Linear(5, 3)),
+    "linear": lambda: nn.Linear(6, 3),
     "skipping": Skipping,
     "hooked": hooked,
 }
+PLAIN = ["stack", "mlp", "raw", "linear"]
 OPTIMIZERS = {
     "sgd": SGD,
     "momentum": partial(SGD, momentum=0.9),
@@ -111,16 +115,19 @@ def ordinary_steps(model, optimizer, terms, penalty):
 
 @pytest.mark.parametrize("penalty", [None, pull_to_zero])
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-@pytest.mark.parametrize("model", MODELS)
-def test_it_trains_as_an_ordinary_loop_does(model, optimizer, penalty):
+@pytest.mark.parametrize(
+    ("model", "choice"), [*product(MODELS, ["autograd"]), *product(PLAIN, ["mlp"])]
+)
+def test_it_trains_as_an_ordinary_loop_does(model, choice, optimizer, penalty):
     torch.manual_seed(0)
     ours = MODELS[model]()
     theirs = copy.deepcopy(ours)
     optimizers = [OPTIMIZERS[optimizer](each.parameters()) for each in (ours, theirs)]
-    engine = Autograd(Job(ours, optimizers[0], penalty))
-    for rate in (0.02, 0.01):
+    engine = choose_engine(choice, Job(ours, optimizers[0], penalty), [], BATCH)
+    for rate, has_own_loss in ((0.02, True), (0.01, False), (0.01, True)):
         terms = named_terms()
-        terms.append(Term(terms[2].inputs, terms[0].targets, 0.3, absolute_error))
+        if has_own_loss:
+            terms.append(Term(terms[2].inputs, terms[0].targets, 0.3, absolute_error))
         for each in optimizers:
             each.param_groups[0]["lr"] = rate
         expected = ordinary_steps(theirs, optimizers[1], terms, penalty)
@@ -132,69 +139,21 @@ def test_a_new_engine_goes_on_with_adam_bit_for_bit():
     torch.manual_seed(0)
     models = [model := MODELS["mlp"](), copy.deepcopy(model)]
     jobs = [Job(each, OPTIMIZERS["adam"](each.parameters())) for each in models]
-    lasting = Autograd(jobs[0])
+    lasting = MLPEngine(jobs[0])
     for terms in (named_terms(), named_terms()):
         lasting.run(terms, BATCH)
-        Autograd(jobs[1]).run(terms, BATCH)
+        MLPEngine(jobs[1]).run(terms, BATCH)
     torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("model", ["mlp", "sequential"])
-def test_no_step_reads_a_value(model):
+@pytest.mark.parametrize(("model", "engine"), [("mlp", MLPEngine), ("sequential", ReferenceEngine)])
+def test_no_step_reads_a_value(model, engine):
     """Meta tensors have no values, so whatever would make the host wait for a GPU fails on them."""
     with torch.device("meta"):
         network, terms = MODELS[model](), named_terms(2 * BATCH)
-    assert Autograd(Job(network, SGD(network.parameters()))).run(terms, BATCH).is_meta
-
-
-class GraphOnTheCpu(GraphedSteps):
-    """As in a CUDA graph, capture does no work, fixes the rate, and reuses one output."""
-
-    def __init__(self, group):
-        super().__init__(torch.device("cpu"))
-        self.group, self.captures = group, 0
-
-    def warm_up(self, work):
-        return work()
-
-    def capture(self, work):
-        self.captures += 1
-        captured_rate, outputs = self.group["lr"], torch.empty(0)
-
-        def replay():
-            rate, self.group["lr"] = self.group["lr"], captured_rate
-            result = work()
-            self.group["lr"] = rate
-            return outputs.resize_as_(result).copy_(result)
-
-        return replay
-
-
-def test_graphed_steps_are_taken_once_each_and_captured_again_when_they_change():
-    torch.manual_seed(0)
-    models = [model := MODELS["mlp"](), copy.deepcopy(model)]
-    eager, graphed = (Autograd(Job(m, OPTIMIZERS["adam"](m.parameters()))) for m in models)
-    graphed.graphed = GraphOnTheCpu(graphed.stepper.group)
-    for rate, batch_size, used in [(0.1, 4, 3), (0.1, 4, 3), (0.2, 4, 3), (0.2, 2, 3), (0.2, 2, 1)]:
-        terms = named_terms()[:used]
-        eager.stepper.group["lr"] = graphed.stepper.group["lr"] = rate
-        assert graphed.run(terms, batch_size) == eager.run(terms, batch_size)
-    assert graphed.graphed.captures == 4
-    torch.testing.assert_close(*(each.state_dict() for each in models), rtol=0, atol=0)
-
-
-def test_steps_that_hold_a_users_python_or_random_numbers_are_not_captured():
-    def allowed(model, terms, penalty=None):
-        return can_capture(Job(model, SGD(model.parameters()), penalty), terms, BATCH)
-
-    terms = named_terms()
-    assert allowed(MODELS["sequential"](), terms)
-    assert not allowed(Skipping(), terms)
-    assert not allowed(hooked(), terms)
-    assert not allowed(nn.Sequential(nn.Linear(6, 3), nn.Dropout()), terms)
-    assert not allowed(MODELS["mlp"](), terms, pull_to_zero)
-    assert not allowed(MODELS["mlp"](), [replace(terms[0], loss=absolute_error)])
+    assert engine(Job(network, SGD(network.parameters()))).run(terms, BATCH).is_meta
 
 
 def test_the_backward_pass_is_written_out_only_for_plain_layers():
-    assert [name for name in MODELS if plain_layers(MODELS[name]())] == ["stack", "mlp", "raw"]
+    models = {name: make() for name, make in MODELS.items()}
+    assert [n for n, m in models.items() if not why_not_mlp(Job(m, SGD(m.parameters())))] == PLAIN

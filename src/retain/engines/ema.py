@@ -1,12 +1,11 @@
-"""A moving average of the weights, served in place of the network that is being trained."""
+"""An exponential moving average of the weights, served in place of the network in training."""
 
-import torch
 from torch import Tensor, nn
 
 from retain.core.networks import outputs_of
 
 
-class Average:
+class EMA:
     """mean ← decay · mean + (1 − decay) · weights after every step, from the task's first weights.
 
     As the task ends the network takes the average's weights, so no second copy outlives it.
@@ -18,7 +17,8 @@ class Average:
         self.means = [weight.clone() for weight in self.weights]
 
     def update(self) -> None:
-        torch._foreach_lerp_(self.means, self.weights, 1 - self.decay)
+        for mean, weight in zip(self.means, self.weights, strict=True):
+            mean.lerp_(weight, 1 - self.decay)
 
     def outputs(self, inputs: Tensor) -> Tensor:
         trained = [weight.clone() for weight in self.weights]
@@ -26,11 +26,15 @@ class Average:
         try:
             return outputs_of(self.model, inputs)
         finally:
-            torch._foreach_copy_(self.weights, trained)
+            _copy(self.weights, trained)
 
     def adopt(self) -> None:
-        torch._foreach_copy_(self.weights, self.means)
+        _copy(self.weights, self.means)
 
     def restore(self, means: list[Tensor]) -> None:
-        for mean, saved in zip(self.means, means, strict=True):
-            mean.copy_(saved)
+        _copy(self.means, means)
+
+
+def _copy(destinations: list[Tensor], sources: list[Tensor]) -> None:
+    for destination, source in zip(destinations, sources, strict=True):
+        destination.copy_(source)
