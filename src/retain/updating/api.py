@@ -13,7 +13,7 @@ from retain.core.rows import Rows
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.training.history import History
-from retain.updating.arrays import TaskName, read_arrays
+from retain.updating.arrays import TaskName, read_arrays, read_rows
 from retain.updating.network import Update, update_network
 from retain.updating.settings import UpdateSettings
 from retain.updating.working_copy import WorkingCopy
@@ -76,7 +76,7 @@ def update(
     settings = UpdateSettings.compose(
         "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
     )
-    rows, history = _rows(inputs, targets, task), _history(sketch, old_rows, old_classes)
+    rows, history = read_rows(inputs, targets, task), _history(sketch, old_rows, old_classes)
     check = None if check is None else _check_rows(check, rows)
     given = None if isinstance(strategy, str) else strategy
     working = WorkingCopy(model, rows)
@@ -94,19 +94,12 @@ def _history(sketch: Sketch | None, rows: int | None, classes: Sequence[int] | N
     return history if classes is None else replace(history, classes=tuple(map(int, classes)))
 
 
-def _rows(inputs: Any, targets: Any, task: TaskName | None) -> Rows:
-    inputs, targets = read_arrays(inputs, targets, task)
-    if targets is None:
-        raise RetainError("the rows have no targets")
-    return Rows(inputs, targets)
-
-
 def _check_rows(check: Any, new: Rows) -> Rows:
     inputs, targets = (
         check if isinstance(check, tuple | list) and len(check) == 2 else (check, None)
     )
     try:
-        rows = _rows(
+        rows = read_rows(
             inputs, targets, "regression" if new.targets.is_floating_point() else "classification"
         )
     except RetainError as error:

@@ -8,8 +8,16 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from retain.core.errors import RetainError
+from retain.core.rows import Rows
 
 TaskName = Literal["classification", "regression"]
+
+
+def read_rows(inputs: Any, targets: Any, task: str | None = None) -> Rows:
+    inputs, targets = read_arrays(inputs, targets, task)
+    if targets is None:
+        raise RetainError("the rows have no targets")
+    return Rows(inputs, targets)
 
 
 def read_arrays(inputs: Any, targets: Any, task: str | None) -> tuple[Tensor, Tensor | None]:

@@ -76,7 +76,7 @@ def train(
 ) -> Trained:
     """Train `start.model` in place, and leave it on the CPU."""
     strategy = copy.deepcopy(strategy)
-    keeper = sketch_keeper(strategy, start.sketch, settings)
+    keeper = sketch_keeper(strategy, start.history, settings)
     stages = [Stage(rows, recipe.plan(settings))]
     scenario = Scenario(stages, start.objective.classes, prior=start.history, is_trial=is_trial)
     chosen = settings.model_copy(update={"optimizer": recipe.optimizer(settings)})
@@ -96,7 +96,7 @@ def train(
 
 
 def sketch_keeper(
-    strategy: Strategy, sketch: Sketch | None, settings: UpdateSettings
+    strategy: Strategy, history: History | None, settings: UpdateSettings
 ) -> SketchSampler:
     """The sampler that carries the sketch forward: the strategy's own, if it has such a one."""
     keeper = next((part for part in strategy.modules() if isinstance(part, SketchSampler)), None)
@@ -104,8 +104,8 @@ def sketch_keeper(
         is_chosen = settings.names["sampler"] in ("auto", "sketch")
         node = settings.sampler if is_chosen else compose(["sampler=auto"], "update")["sampler"]
         keeper = build("sampler", node)
-    if sketch is not None:
-        keeper.kept = sketch.tensors()
+    if history and history.sketch:
+        keeper.kept = history.sketch.tensors()
     return keeper
 
 

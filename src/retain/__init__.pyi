@@ -1,0 +1,15 @@
+from .core.errors import RetainError as RetainError
+from .core.objective import Objective as Objective
+from .core.rows import Rows as Rows
+from .core.task import Task as Task
+from .core.terms import Term as Term
+from .core.terms import total_loss as total_loss
+from .reporting.update import Report as Report
+from .samplers.base import Sampler as Sampler
+from .sketching import Sketch as Sketch
+from .strategies.base import Strategy as Strategy
+from .training.contract import check_strategy as check_strategy
+from .updating.api import sketch as sketch
+from .updating.api import update as update
+from .updating.lightning import UpdateModule as UpdateModule
+from .updating.network import Update as Update

@@ -1,0 +1,73 @@
+"""An update inside a Lightning Trainer of your own."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from retain.core.networks import frozen_copy, hold_batch_statistics
+from retain.core.rows import Rows
+from retain.core.task import Task
+from retain.core.terms import total_loss
+from retain.sketching import Sketch
+from retain.strategies.base import Strategy
+from retain.training.history import History
+from retain.training.scenario import Scenario
+from retain.training.schedule import Plan, Stage
+from retain.updating.arrays import read_rows
+from retain.updating.network import checked_history
+from retain.updating.settings import UpdateSettings
+from retain.updating.training import choose_strategy, history_after, sketch_keeper
+from retain.updating.working_copy import WorkingCopy
+
+
+class UpdateModule(LightningModule):
+    """Teaches new rows to `self.model`, a widened copy. After `fit`, `self.sketch` covers them too.
+
+    Pass `fit` a loader of (inputs, targets), or override `configure_optimizers`, to change either.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        inputs: Any,
+        targets: Any = None,
+        *,
+        sketch: Sketch | None = None,
+        strategy: Strategy | None = None,
+        lr: float = 0.003,
+    ) -> None:
+        super().__init__()
+        self.rows, self.sketch, self.lr = read_rows(inputs, targets), sketch, lr
+        self.working, settings = WorkingCopy(model, self.rows), UpdateSettings.compose("update", [])
+        self.history = checked_history(History.from_sketch(sketch), self.working, self.rows)
+        self.model, self.adapted = self.working.network, self.working.adapted
+        self.method = choose_strategy(settings, strategy)
+        self.keeper = sketch_keeper(self.method, self.history, settings)
+
+    def on_train_start(self) -> None:
+        objective, stages = self.working.objective, [Stage(self.rows, Plan(None))]
+        scenario = Scenario(stages, objective.classes, prior=self.history)
+        known = None if (mask := scenario.prior_classes) is None else mask.to(self.device)
+        rows, teacher = self.rows.to(self.device), frozen_copy(self.adapted)
+        self.task = Task(self.adapted, rows, objective, teacher, known, scenario.old_share(0), 1)
+        hold_batch_statistics(self.adapted.train())
+        self.method.begin_task(self.task)
+
+    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        loss = total_loss(self.adapted, self.method.terms(self.task, Rows(*batch)))
+        penalty = self.method.penalty(self.adapted) if self.method.penalty else None
+        return loss if penalty is None else loss + penalty
+
+    def on_train_end(self) -> None:
+        self.method.end_task(self.task)
+        self.history = history_after(self.task, self.history, self.method, self.keeper)
+        self.model, self.sketch = self.working.finished(), self.history.as_sketch()
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        return DataLoader(TensorDataset(self.rows.inputs, self.rows.targets), 64, shuffle=True)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.model.parameters(), self.lr)
