@@ -12,8 +12,9 @@ import torch
 
 from retain import RetainError
 from retain.cli import main
+from retain.core.files import checksum
 from retain.tables import model_file
-from retain.tables.model_file import ModelFile, digest, read_safetensors
+from retain.tables.model_file import ModelFile, read_safetensors
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODEL, ROWS = FIXTURES / "format1.retain", FIXTURES / "format1_rows.csv"
@@ -22,7 +23,7 @@ MODEL, ROWS = FIXTURES / "format1.retain", FIXTURES / "format1_rows.csv"
 def resealed(path, tensors, metadata):
     """A file whose checksum is right, so that the checks behind it are reached."""
     metadata = {key: text for key, text in metadata.items() if key != "sha256"}
-    safetensors.torch.save_file(tensors, path, metadata | {"sha256": digest(tensors, metadata)})
+    safetensors.torch.save_file(tensors, path, metadata | {"sha256": checksum(tensors, metadata)})
     return path
 
 

@@ -9,7 +9,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from retain.core.errors import one_line_errors
+from retain.core.errors import escape_unprintable, exiting_on_signals, one_line_errors
+from retain.core.files import user_path
+from retain.core.outputs import require_replaceable
 
 _SETTINGS = """settings, as key=value:
   {}
@@ -32,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.argv[1:] = arguments[1:]  # Hydra reads them from there
         app.main()
         return
+    escape_unprintable()
     parser = _parser()
     parsed, overrides = parser.parse_known_args(arguments)
     options = vars(parsed)
@@ -42,13 +45,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
             parser.error(f"{command} does not take {word}")
     if takes_settings:
         options["overrides"] = overrides
-    with one_line_errors():
-        if "output" in options:
-            from retain.commands.output import require_writable
-
-            inputs = [v for k, v in options.items() if isinstance(v, Path) and k != "output"]
-            require_writable(options["output"], [] if options.pop("overwrite") else inputs)
+    with exiting_on_signals(), one_line_errors():
+        _check_outputs(command, options, options.pop("overwrite", False))
         import_module(f"retain.commands.{command}").run(**options)
+
+
+def _check_outputs(command: str, options: dict[str, Any], overwrite: bool) -> None:
+    """Here, so that a refusal does not wait for torch."""
+    if command == "report" and options["folder"].is_dir():
+        require_replaceable(options["folder"] / "summary.csv", "summary", overwrite)
+        require_replaceable(options["folder"] / "report.html", "report", overwrite)
+    if output := options.get("output"):
+        kind = {
+            "fit": "model",
+            "update": "model",
+            "predict": "predictions file",
+            "export": "graph" if output.suffix.lower() == ".onnx" else "state dict",
+        }[command]
+        inputs = [v for k, v in options.items() if isinstance(v, Path) and k != "output"]
+        require_replaceable(output, kind, overwrite, inputs)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -92,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
             "folder": "the folder that holds the runs",
         }
         for file in files:
-            command.add_argument(file, type=Path, help=kinds[file])
+            command.add_argument(file, type=user_path, help=kinds[file])
         return command
 
     fit = add("fit", "train a first model on a table", "table", settings="model.hidden=[128,128]")
@@ -102,7 +117,7 @@ def _parser() -> argparse.ArgumentParser:
 
     update = add("update", "teach a model a new table", "model", "table", settings=_UPDATE_SETTINGS)
     _add_output(update, "the model file to write")
-    update.add_argument("--check", type=Path, metavar="TABLE", help="old rows to score")
+    update.add_argument("--check", type=user_path, metavar="TABLE", help="old rows to score")
     _add_json(update)
     foreign = update.add_argument_group(
         "where the model is an MLP's state dict or safetensors file"
@@ -125,13 +140,20 @@ def _parser() -> argparse.ArgumentParser:
     export = add("export", "write the network for serving, without the sketch", "model")
     _add_output(export, "model.onnx, or model.pt for a state dict")
     add("train", "run an experiment; `retain train --help` lists its settings")
-    add("report", "summarise the experiments' runs below a folder", "folder")
+    _add_overwrite(add("report", "summarise the experiments' runs below a folder", "folder"))
     return parser
 
 
 def _add_output(command: argparse.ArgumentParser, meaning: str) -> None:
-    command.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=meaning)
-    command.add_argument("--overwrite", action="store_true", help="let the output replace an input")
+    command.add_argument(
+        "-o", "--output", type=user_path, required=True, metavar="FILE", help=meaning
+    )
+    _add_overwrite(command)
+
+
+def _add_overwrite(command: argparse.ArgumentParser) -> None:
+    meaning = "let the output replace an input, or a file of another kind"
+    command.add_argument("--overwrite", action="store_true", help=meaning)
 
 
 def _add_columns(command: Any, required: bool) -> None:

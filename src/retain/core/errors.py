@@ -1,6 +1,9 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and how a command ends."""
 
+import io
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,9 +22,42 @@ def one_line(error: BaseException) -> str:
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     """End a command with a line and a non-zero exit. Any other error is a bug, and shows as one."""
+    escape_unprintable()
     try:
         yield
     except (RetainError, OSError) as error:
         sys.exit(f"error: {one_line(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def escape_unprintable() -> None:
+    """Print `\\u03c0` for a character that the output's encoding lacks, as in a Windows pipe."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # standard error does so by itself
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def exiting_on_signals() -> Iterator[None]:
+    """Turn a signal that would kill the process into an exit with 128 + its number.
+
+    `finally` blocks then run. A signal that the program ignores or handles itself is left alone.
+    """
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        sys.exit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+        if received:  # a library may have swallowed the exit, or made another error of it
+            sys.exit(128 + received[0])

@@ -1,7 +1,5 @@
 """The model file: weights, schema, sketch and history in one safetensors file."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,8 +12,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from retain.core.errors import RetainError
-from retain.core.files import replacing
+from retain.core.files import checksum, replacing
 from retain.core.objective import Objective
+from retain.core.outputs import kind_of_file
 from retain.models.mlp import MLP, Activation
 from retain.reporting.update import Report
 from retain.sketching import Sketch
@@ -89,7 +88,9 @@ class ModelFile:
             "schema": self.schema.to_json(),
             "model": document.model_dump_json(),
         }
-        content = safetensors.torch.save(tensors, metadata | {"sha256": digest(tensors, metadata)})
+        content = safetensors.torch.save(
+            tensors, metadata | {"sha256": checksum(tensors, metadata)}
+        )
         require_size(path, len(content))
         with replacing(path) as draft:
             draft.write_bytes(content)
@@ -112,7 +113,7 @@ class ModelFile:
 
     @classmethod
     def _parsed(cls, tensors: dict[str, Tensor], metadata: dict[str, str]) -> "ModelFile":
-        if metadata.pop("sha256", None) != digest(tensors, metadata):
+        if metadata.pop("sha256", None) != checksum(tensors, metadata):
             raise RetainError("its checksum does not match")
         try:
             document = _Document.model_validate_json(metadata.get("model", ""))
@@ -146,10 +147,7 @@ def objective_of(schema: Schema) -> Objective:
 
 def is_model_file(path: Path) -> bool:
     """True as well for one whose tensors are cut short, so that it is reported as damaged."""
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        header = file.read(min(length, 10**8))  # the most that safetensors allows
-    return path.suffix == ".retain" or (header[:1] == b"{" and _FORMAT_KEY.encode() in header)
+    return path.suffix == ".retain" or kind_of_file(path) == "model"
 
 
 def read_safetensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -199,16 +197,6 @@ def mlp_from_layers(
 
 def chained(weights: Sequence[Tensor]) -> bool:
     return all(len(first) == second.shape[1] for first, second in pairwise(weights))
-
-
-def digest(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
-    """Safetensors notices a file that is cut short, but not a changed byte."""
-    checksum = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
-    for name, tensor in sorted(tensors.items()):
-        checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        if tensor.numel():
-            checksum.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
-    return checksum.hexdigest()
 
 
 def _group(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
