@@ -16,9 +16,10 @@ from retain.engines.ema import EMA
 from retain.experiment.assembly import assemble
 from retain.experiment.settings import ExperimentSettings
 from retain.experiment.trainer import fit
-from retain.models.cnn import small_cnn
 from retain.models.mlp import MLP
+from retain.strategies.whitened import WhitenedFinetune
 from retain.training.configuration import compose
+from retain.training.contract import check_strategy
 from retain.training.schedule import make_chunks
 
 STREAM = (
@@ -106,18 +107,20 @@ def test_the_whitened_strategy_inverts_the_old_inputs_second_moments():
     torch.testing.assert_close(rates, expected, rtol=0, atol=1e-4)
 
 
-@every_engine
-def test_whitening_multiplies_the_first_layers_steps_and_nothing_else(engine):
+@pytest.mark.parametrize(
+    ("engine", "layer"), [("autograd", 0), ("mlp", 0), ("fused", 0), ("autograd", 1), ("mlp", 1)]
+)
+def test_whitening_multiplies_one_layers_steps_and_nothing_else(engine, layer):
     torch.manual_seed(0)
     directions, shrinkage = torch.linalg.qr(torch.randn(6, 2)).Q.T, torch.tensor([0.1, 0.5])
     rates = 4 * (torch.eye(6) - directions.T @ torch.diag(1 - shrinkage) @ directions)
-    model, inputs, targets = MLP([6], 3, [5], "tanh"), torch.randn(20, 6), torch.rand(20, 3)
+    model, inputs, targets = MLP([6], 3, [6], "tanh"), torch.randn(20, 6), torch.rand(20, 3)
     reference = copy.deepcopy(model)
     optimizer, mean = torch.optim.SGD(reference.parameters(), 0.05), copy.deepcopy(model)
     for x, y in zip(inputs.split(1), targets.split(1), strict=True):
         optimizer.zero_grad()
         total_loss(reference, [Term(x, y)]).backward()
-        reference.linears[0].weight.grad = reference.linears[0].weight.grad @ rates
+        reference.linears[layer].weight.grad = reference.linears[layer].weight.grad @ rates
         optimizer.step()
         for averaged, weight in zip(mean.parameters(), reference.parameters(), strict=True):
             averaged.data = 0.8 * averaged.data + 0.2 * weight.data
@@ -126,7 +129,7 @@ def test_whitening_multiplies_the_first_layers_steps_and_nothing_else(engine):
         model,
         torch.optim.SGD(model.parameters(), 0.05),
         ema=EMA(model, 0.8),
-        whitening=Whitening(directions, shrinkage, 4.0),
+        whitening=Whitening(directions, shrinkage, 4.0, model.linears[layer]),
     )
     terms, recorded = [Term(inputs, targets)], {}
     evaluation = Evaluation(inputs, [20], recorded.__setitem__, nullcontext)
@@ -136,8 +139,7 @@ def test_whitening_multiplies_the_first_layers_steps_and_nothing_else(engine):
     torch.testing.assert_close(recorded[20], mean(inputs))
 
 
-def test_whitening_refuses_a_network_that_does_not_start_with_a_linear_layer():
-    model, whitening = small_cnn([1, 8, 8], 3), Whitening(torch.eye(1, 64), torch.ones(1), 1.0)
-    job = Job(model, torch.optim.SGD(model.parameters()), whitening=whitening)
-    with pytest.raises(RetainError, match="whitening needs"):
-        choose_engine("auto", job, [], 1)
+def test_whitened_refuses_a_network_without_a_linear_layer():
+    model = torch.nn.Sequential(torch.nn.Conv2d(1, 6, 32), torch.nn.Flatten())
+    with pytest.raises(RetainError, match="whitened needs"):
+        check_strategy(WhitenedFinetune, model)

@@ -1,4 +1,5 @@
 from .core.errors import RetainError as RetainError
+from .core.features import Step as Step
 from .core.objective import Objective as Objective
 from .core.rows import Rows as Rows
 from .core.task import Task as Task

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -55,19 +55,37 @@ def frozen_copy(model: nn.Module) -> nn.Module:
     return copy.deepcopy(model).eval().requires_grad_(False)
 
 
-def reset_weights(model: nn.Module) -> None:
-    """Draw new initial weights in place, so that optimisers and DDP keep their references."""
+def reset_weights(model: nn.Module, initial: Mapping[str, Tensor] | None = None) -> None:
+    """Draw new initial weights in place, so that optimisers and DDP keep their references.
+
+    Parameters that no `reset_parameters` covers go back to their values in `initial`.
+    """
+    for name, parameter in bare_parameters(model).items():
+        if initial is None or name not in initial:
+            owner = type(model.get_submodule(name.rpartition(".")[0])).__name__
+            raise RetainError(f"fresh weights need {owner}.reset_parameters()")
+        parameter.detach().copy_(initial[name])
     model.apply(_reset)
+
+
+def bare_parameters(model: nn.Module) -> dict[str, nn.Parameter]:
+    """The trainable parameters of modules that cannot reset them, such as position embeddings."""
+    return {
+        name: parameter
+        for prefix, module in model.named_modules()
+        for name, parameter in module.named_parameters(prefix, recurse=False)
+        if parameter.requires_grad and not _reset_method(module)
+    }
+
+
+def _reset_method(module: nn.Module) -> Callable[[], None] | None:
+    return getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
 
 
 def _reset(module: nn.Module) -> None:
     trains = [parameter.requires_grad for parameter in module.parameters(recurse=False)]
-    if trains and not any(trains):
-        return
-    if reset := getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None)):
+    if (any(trains) or not trains) and (reset := _reset_method(module)):
         reset()
-    elif trains:
-        raise RetainError(f"fresh weights need {type(module).__name__}.reset_parameters()")
 
 
 def hold_batch_statistics(model: nn.Module) -> None:

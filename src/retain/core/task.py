@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
+from retain.core.features import features_of
 from retain.core.networks import outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
-from retain.core.terms import Term
+from retain.core.terms import Term, total_loss
 
 
 @dataclass
@@ -26,6 +28,10 @@ class Task:
     old_share: float = 0.5  # the old data's share of all data so far
     index: int = 0
     heads: Tensor | None = None  # int64 [classes]: each class's task, where that is given
+    augment: Callable[[Tensor], Tensor] = lambda inputs: (
+        inputs
+    )  # for stored rows; a batch has had it
+    ranks: int = 1  # the processes of a distributed run
     is_trial: bool = False  # the run is thrown away, so nothing need be kept as it ends
 
     @cached_property
@@ -71,6 +77,23 @@ class Task:
     def old_outputs(self, inputs: Tensor) -> Tensor:
         assert self.old_model is not None, "the first task has no old network"
         return outputs_of(self.old_model, inputs)
+
+    def old_features(self, inputs: Tensor) -> Tensor:
+        """What enters the teacher's head."""
+        assert self.old_model is not None, "the first task has no old network"
+        return features_of(self.old_model, inputs)
+
+    @torch.enable_grad()
+    def gradients(self, terms: Sequence[Term]) -> dict[Tensor, Tensor]:
+        """The gradient of the terms' loss for each trainable parameter. `.grad` is left alone."""
+        parameters = [p for p in self.model.parameters() if p.requires_grad]
+        loss = total_loss(self.model, terms) / self.ranks
+        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        if self.ranks > 1:
+            gradients = tuple(gradient.contiguous() for gradient in gradients)
+            for gradient in gradients:
+                torch.distributed.all_reduce(gradient)
+        return dict(zip(parameters, gradients, strict=True))
 
     def distilled(self, inputs: Tensor, weight: float | Tensor) -> list[Term]:
         """The terms that ask for the teacher's answers at `inputs`."""

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
+from torch import Tensor, nn
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """The first layer's rate is multiplied by `gain`, and by `shrinkage` along `directions`."""
+    """`layer`'s rate is multiplied by `gain`, and by `shrinkage` along `directions`."""
 
     directions: Tensor  # [k, features], orthonormal
     shrinkage: Tensor  # [k]
     gain: float
+    layer: nn.Linear
 
     def apply(self, rows: Tensor, power: float) -> Tensor:
         """`rows` times a power of the symmetric matrix of those factors."""

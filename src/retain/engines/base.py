@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from retain.core.features import Step
 from retain.core.networks import outputs_of
 from retain.core.terms import Term
 from retain.core.whitening import Whitening
@@ -40,6 +41,8 @@ class Job:
     precision: Precision = "32"
     ema: EMA | None = None  # updated at every step, and evaluated in the model's place
     whitening: Whitening | None = None
+    step_loss: Callable[[Step], Tensor | None] | None = None
+    before_step: Callable[[], None] | None = None
 
     def finish_step(self, steps_done: int, evaluation: Evaluation | None) -> None:
         """All that follows the optimiser's step."""

@@ -12,7 +12,7 @@ from retain.engines.base import Engine, EngineChoice, Job
 from retain.engines.limits import why_not_fused, why_not_mlp
 from retain.engines.mlp import MLPEngine
 from retain.engines.reference import ReferenceEngine
-from retain.engines.whitened import Whitened
+from retain.engines.whitened import Whitened, can_change_basis, with_scaled_gradient
 
 # What a step of the MLP engine costs whatever its rows, as a number of multiplications.
 _LAYER_OVERHEAD = 1.5e6
@@ -27,6 +27,8 @@ def choose_engine(
     starting_up: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Engine:
     """`starting_up` surrounds the loading of compiled code, which is no part of any task's time."""
+    if job.whitening and not can_change_basis(job, job.whitening):
+        job = with_scaled_gradient(job, job.whitening)
     engine: Engine = ReferenceEngine(job)
     try:
         if choice == "auto" and not why_not_mlp(job):

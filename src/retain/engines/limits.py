@@ -32,6 +32,7 @@ def why_not_mlp(job: Job) -> str | None:
         (not all(p.requires_grad for p in parameters), "some parameters are frozen"),
         (not is_float32, "the parameters are not contiguous float32"),
         (trained != set(parameters), "the optimiser's parameters are not the model's"),
+        (job.step_loss, "the strategy has a loss on the features"),
         (job.distributed_backward, "the run has several processes"),
         (job.precision != "32", "the precision is not float32"),
     )
@@ -39,10 +40,11 @@ def why_not_mlp(job: Job) -> str | None:
 
 def why_not_fused(job: Job, terms: Sequence[Term]) -> str | None:
     """Why the fused engine cannot run this job, or None if it can."""
+    has_hooks = job.penalty or job.before_step or job.after_step
     reason = _first_that_holds(
         (type(job.model) is not MLP, "the model is not retain's own MLP"),
         (not all(p.is_cpu for p in job.model.parameters()), "the model is not on the CPU"),
-        (job.penalty or job.after_step, "the strategy acts on the parameters at every step"),
+        (has_hooks, "the strategy acts on the parameters at every step"),
         (any(callable(term.loss) for term in terms), "the strategy has its own loss function"),
     )
     return reason or why_not_mlp(job) or why_not_plain_sgd(job.optimizer)

@@ -52,6 +52,8 @@ class MLPEngine:
                     if (penalty := job.penalty(job.model)) is not None:
                         penalty.backward()
                         penalties.append(penalty.detach())
+            if job.before_step:
+                job.before_step()
             self.optimizer_step()
             job.finish_step(number, evaluation)
         drop_denormal_moments(job.optimizer)

@@ -12,10 +12,7 @@ _NEGLIGIBLE_MOMENT = 1e-30
 
 
 def fast_step(optimizer: Optimizer) -> Callable[[], object]:
-    """The kernel call of plain SGD or fused Adam, or else `optimizer.step`.
-
-    Every parameter must have a gradient at every step.
-    """
+    """The kernel call of plain SGD or fused Adam, or else `optimizer.step`."""
     group, *other_groups = optimizer.param_groups
     parameters, add = group["params"], torch._foreach_add_
     weights = [p.detach() for p in parameters]

@@ -1,10 +1,12 @@
 """The reference engine: plain PyTorch, for any module, loss, optimiser and device."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
 
+from retain.core.features import Step, outputs_and_features
 from retain.core.terms import Term, split_into_steps, total_loss
 from retain.engines.base import Evaluation, Job
 
@@ -22,17 +24,28 @@ class ReferenceEngine:
         job, losses = self.job, []
         for number, step_terms in enumerate(split_into_steps(terms, batch_size), 1):
             job.optimizer.zero_grad()
-            loss = total_loss(self._forward, step_terms)
-            if job.penalty and (penalty := job.penalty(job.model)) is not None:
-                loss = loss + penalty
+            loss = self._loss(step_terms)
             (job.distributed_backward or Tensor.backward)(loss)
+            if job.before_step:
+                job.before_step()
             job.optimizer.step()
             job.finish_step(number, evaluation)
             losses.append(loss.detach())
         return torch.stack(losses).mean()
 
-    def _forward(self, inputs: Tensor) -> Tensor:
-        if self.job.precision == "32":
-            return self.job.model(inputs)
-        with torch.autocast(inputs.device.type, torch.bfloat16):
-            return self.job.model(inputs).float()
+    def _loss(self, terms: Sequence[Term]) -> Tensor:
+        job, extras = self.job, []
+
+        def forward(inputs: Tensor) -> Tensor:
+            bf16 = job.precision == "bf16"
+            with torch.autocast(inputs.device.type, torch.bfloat16) if bf16 else nullcontext():
+                if not job.step_loss:
+                    return job.model(inputs).float()
+                outputs, features = outputs_and_features(job.model, inputs)
+            extras.append(job.step_loss(Step.of(terms, outputs.float(), features.float())))
+            return outputs.float()
+
+        loss = total_loss(forward, terms)
+        if job.penalty:
+            extras.append(job.penalty(job.model))
+        return sum((extra for extra in extras if extra is not None), loss)

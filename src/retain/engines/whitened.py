@@ -1,16 +1,15 @@
-"""Any engine, run in a whitened basis of the inputs."""
+"""Learning rates that differ by direction, for any engine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from retain.core.errors import RetainError
 from retain.core.terms import Term, distinct_inputs
 from retain.core.whitening import Whitening
 from retain.engines.base import Engine, Evaluation, Job
-from retain.models.mlp import MLP
+from retain.engines.limits import plain_layers, why_not_mlp
 
 
 class Whitened:
@@ -20,9 +19,8 @@ class Whitened:
 
     def __init__(self, engine: Engine, job: Job, whitening: Whitening) -> None:
         self.engine, self.whitening, self.name = engine, whitening, engine.name
-        first = _first_layer(job.model).weight
-        self.matrices = [first.detach()]
-        if job.ema and first.requires_grad:
+        self.matrices = [whitening.layer.weight.detach()]
+        if job.ema:
             self.matrices.append(job.ema.means[0])
 
     @torch.no_grad()
@@ -47,10 +45,20 @@ class Whitened:
             matrix.copy_(self.whitening.apply(matrix, power))
 
 
-def _first_layer(model: nn.Module) -> nn.Linear:
-    container = model.layers if type(model) is MLP else model
-    layers = container.children() if type(model) in (MLP, nn.Sequential) else ()
-    first = next((layer for layer in layers if type(layer) is not nn.Flatten), None)
-    if type(first) is not nn.Linear:
-        raise RetainError("whitening needs the MLP, or an nn.Sequential that starts with nn.Linear")
-    return first
+def can_change_basis(job: Job, whitening: Whitening) -> bool:
+    """Only if the model is a plain MLP that starts with the layer, and no hook sees the basis."""
+    if job.penalty or job.before_step or job.after_step or why_not_mlp(job):
+        return False
+    return plain_layers(job.model)[0][0] is whitening.layer
+
+
+def with_scaled_gradient(job: Job, whitening: Whitening) -> Job:
+    """The same SGD steps for any model: the layer's gradient is multiplied by P before each."""
+
+    def before_step() -> None:
+        if (gradient := whitening.layer.weight.grad) is not None:
+            gradient.copy_(whitening.apply(gradient, 1))
+        if job.before_step:
+            job.before_step()
+
+    return replace(job, before_step=before_step, whitening=None)

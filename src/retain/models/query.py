@@ -48,7 +48,10 @@ def ascend(
     optimizer = torch.optim.Adam([position], lr=_ASCENT_RATE)
     for _ in range(_ASCENT_STEPS):
         optimizer.zero_grad()
-        row_losses(objective.loss, model(low + span * position), targets).sum().backward()
+        loss = row_losses(objective.loss, model(low + span * position), targets).sum()
+        if not loss.requires_grad:  # as for token ids, which have no gradient to ascend
+            break
+        loss.backward()
         optimizer.step()
         position.data.clamp_(0, 1)
     return low + span * position.detach()

@@ -16,6 +16,7 @@ class Anchored(Finetune):
     """loss + strength · Σ importance · (θ − θ_old)², with importances summed over tasks."""
 
     needs_old_task = True
+    protects_absent_classes = False
 
     @checked
     def __init__(self, strength: NonNegativeFloat) -> None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from retain.core.errors import RetainError
+from retain.core.features import Step
 from retain.core.memory import Memory
 from retain.core.objective import Objective
 from retain.core.rows import Rows
@@ -33,9 +34,15 @@ class Strategy(Memory):
     plain_first_task: ClassVar[bool] = False
 
     # Define these as methods where they are needed. Engines skip the work for those left None.
-    penalty: Callable[[nn.Module], Tensor | None] | None = None  # a loss added to every step
+    step_loss: Callable[[Task, Step], Tensor | None] | None = None  # on a step's features
+    penalty: Callable[[nn.Module], Tensor | None] | None = None  # a loss on the parameters
+    before_step: Callable[[Task], None] | None = None  # may read and change every `.grad`
     after_step: Callable[[nn.Module], None] | None = None  # while the gradients are still there
     predict: Callable[[Task, Tensor, Tensor], Tensor] | None = None  # (task, inputs, outputs)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._logged: dict[str, tuple[Tensor | float, int]] = {}
 
     def __init_subclass__(cls, plain_first_task: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -77,3 +84,14 @@ class Strategy(Memory):
     def pictures(self, task: Task) -> dict[str, Tensor]:
         """Inputs worth looking at, by name. Called after `begin_task` of each later task."""
         return {}
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Record a number from any hook. TensorBoard shows its mean over each chunk of steps."""
+        total, count = self._logged.get(name, (0.0, 0))
+        value = value.detach().float() if isinstance(value, Tensor) else value
+        self._logged[name] = total + value, count + 1
+
+    def take_logged(self) -> dict[str, float]:
+        """The mean of each number that was logged since the last call."""
+        logged, self._logged = self._logged, {}
+        return {name: float(total) / count for name, (total, count) in logged.items()}

@@ -24,8 +24,9 @@ class DarkReplay(Replay, plain_first_task=True):
         buffer_per_class: PositiveInt = 100,
         share: Share | None = None,
         alpha: NonNegativeFloat = 1.0,
+        buffer_size: PositiveInt | None = None,
     ) -> None:
-        super().__init__(buffer_per_class=buffer_per_class, share=share)
+        super().__init__(buffer_per_class=buffer_per_class, share=share, buffer_size=buffer_size)
         self.alpha = alpha
 
     def old_terms(self, task: Task, index: Tensor, weight: float) -> list[Term]:

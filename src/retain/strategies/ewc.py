@@ -1,15 +1,15 @@
 """Elastic weight consolidation, of Kirkpatrick et al. (2017), in its online form."""
 
+import copy
+
 import torch
 from torch import Tensor
-from torch.func import functional_call, grad, vmap
 
-from retain.core.networks import frozen_copy
+from retain.core.networks import outputs_of
 from retain.core.task import Task
 from retain.strategies.anchored import Anchored, trainable
 
 _FISHER_ROWS = 1024
-_GRADIENT_VALUES = 2**23  # how many per-row gradient entries to hold at once
 
 
 class ElasticWeights(Anchored, plain_first_task=True):
@@ -25,8 +25,7 @@ def fisher_diagonal(task: Task) -> dict[str, Tensor]:
     That has the same mean as sampling labels, and far less variance for a confident network.
     """
     rows = task.rows[torch.randperm(len(task.rows))[:_FISHER_ROWS]]
-    model = frozen_copy(task.model)
-    outputs = model(rows.inputs)
+    outputs = outputs_of(task.model, rows.inputs)
     noise = torch.randn(outputs.shape).to(outputs.device)
     mask = task.mask_for(rows.targets)
     if task.objective.loss == "cross_entropy":
@@ -36,14 +35,14 @@ def fisher_diagonal(task: Task) -> dict[str, Tensor]:
     elif mask is not None:
         noise = noise * mask
 
-    def projected(parameters: dict[str, Tensor], row: Tensor, direction: Tensor) -> Tensor:
-        return (functional_call(model, parameters, row[None])[0] * direction).sum()
-
-    parameters = {name: value.detach() for name, value in trainable(task.model).items()}
-    fisher = {name: torch.zeros_like(value) for name, value in parameters.items()}
-    block = max(1, _GRADIENT_VALUES // sum(value.numel() for value in parameters.values()))
-    for inputs, directions in zip(rows.inputs.split(block), noise.split(block), strict=True):
-        gradients = vmap(grad(projected), in_dims=(None, 0, 0))(parameters, inputs, directions)
-        for name, gradient in gradients.items():
-            fisher[name] += gradient.square().sum(0) / len(rows)
+    model = copy.deepcopy(task.model).eval()
+    values = list(trainable(model).values())
+    fisher = {name: torch.zeros_like(value) for name, value in trainable(model).items()}
+    # A row at a time, since vmap fails on many layers. cuDNN's RNNs have no backward in eval mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        for row, direction in zip(rows.inputs.split(1), noise.split(1), strict=True):
+            outputs = model(row.clone())
+            gradients = torch.autograd.grad(outputs, values, direction, materialize_grads=True)
+            for total, gradient in zip(fisher.values(), gradients, strict=True):
+                total.addcmul_(gradient, gradient, value=1 / len(rows))
     return fisher

@@ -28,12 +28,20 @@ class Joint(Strategy, plain_first_task=True):
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
         share = task.old_share if self.share is None else self.share
-        index = draw_evenly(len(self.kept["targets"]), len(batch))
-        return [task.labelled(batch, 1 - share), *self.old_terms(task, index, share)]
+        old_terms = self.old_terms(task, self.draw(len(batch)), share)
+        return [task.labelled(batch, 1 - share), *old_terms]
+
+    def draw(self, count: int) -> Tensor:
+        """Random places in the buffer."""
+        return draw_evenly(len(self.kept["targets"]), count)
+
+    def stored(self, task: Task, index: Tensor) -> Rows:
+        """The rows at these places, freshly augmented."""
+        targets = self.kept["targets"][index].to(task.rows.targets.dtype)
+        return Rows(task.augment(unpack(self.kept, index)), targets)
 
     def old_terms(self, task: Task, index: Tensor, weight: float) -> list[Term]:
-        targets = self.kept["targets"][index].to(task.rows.targets.dtype)
-        return [task.labelled(Rows(unpack(self.kept, index), targets), weight)]
+        return [task.labelled(self.stored(task, index), weight)]
 
     def end_task(self, task: Task) -> None:
         self.store(task, task.rows)
@@ -47,38 +55,52 @@ class Joint(Strategy, plain_first_task=True):
 
 
 class Replay(Joint, plain_first_task=True):
-    """Experience replay: `buffer_per_class` random rows of each class, or in all for regression."""
+    """Experience replay: `buffer_per_class` random rows of each class, or in all for regression.
+
+    `buffer_size` fixes the total instead, and the classes seen so far share it equally.
+    """
 
     @checked
-    def __init__(self, buffer_per_class: PositiveInt = 100, share: Share | None = None) -> None:
+    def __init__(
+        self,
+        buffer_per_class: PositiveInt = 100,
+        share: Share | None = None,
+        buffer_size: PositiveInt | None = None,
+    ) -> None:
         super().__init__(share=share)
-        self.buffer_per_class = buffer_per_class
+        self.buffer_per_class, self.buffer_size = buffer_per_class, buffer_size
 
     def end_task(self, task: Task) -> None:
+        self.refill(task)
+
+    def rank(self, task: Task, old: Tensor, new: Tensor, places: int) -> tuple[Tensor, Tensor]:
+        """One class's stored rows and its new rows, each with those most worth keeping first."""
+        return old[torch.randperm(len(old))], new[torch.randperm(len(new))]
+
+    def refill(self, task: Task) -> None:
+        """Give the task's rows their places in the buffer."""
         new_groups = self._groups(task, task.rows.targets)
         old_groups = self._groups(task, self.kept.get("targets", task.rows.targets[:0]))
+        groups = torch.cat([old_groups, new_groups]).unique()
         staying, joining = [], []
-        for group in torch.cat([old_groups, new_groups]).unique():
-            old, new = _shuffled(old_groups == group), _shuffled(new_groups == group)
+        for number, group in enumerate(groups):
+            places = self.buffer_per_class
+            if self.buffer_size:
+                places = self.buffer_size // len(groups) + (number < self.buffer_size % len(groups))
+            old, new = ((each == group).nonzero()[:, 0] for each in (old_groups, new_groups))
+            old, new = self.rank(task, old, new, places)
             # A class that comes back shares its places between old and new as the loss does.
-            places = max(
-                round(self.buffer_per_class * task.old_share), self.buffer_per_class - len(new)
-            )
-            staying.append(old[:places])
-            joining.append(new[: self.buffer_per_class - len(staying[-1])])
+            staying.append(old[: max(round(places * task.old_share), places - len(new))])
+            joining.append(new[: places - len(staying[-1])])
         if self.kept:
             index = torch.cat(staying)
             extras = {k: v[index] for k, v in self.kept.items() if k not in ("inputs", "scale")}
             self.kept = pack(unpack(self.kept, index)) | extras if len(index) else {}
-        self.store(task, task.rows[torch.cat(joining)])
+        if len(index := torch.cat(joining)):
+            self.store(task, task.rows[index])
 
     @staticmethod
     def _groups(task: Task, targets: Tensor) -> Tensor:
         if task.objective.classes is None:
             return targets.new_zeros(len(targets), dtype=torch.int64)
         return targets.long()
-
-
-def _shuffled(members: Tensor) -> Tensor:
-    index = members.nonzero()[:, 0]
-    return index[torch.randperm(len(index))]

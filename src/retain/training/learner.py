@@ -13,7 +13,13 @@ from tqdm import tqdm
 
 from retain.core.clock import Clock
 from retain.core.errors import RetainError
-from retain.core.networks import frozen_copy, hold_batch_statistics, outputs_of, reset_weights
+from retain.core.networks import (
+    bare_parameters,
+    frozen_copy,
+    hold_batch_statistics,
+    outputs_of,
+    reset_weights,
+)
 from retain.core.objective import Objective
 from retain.core.task import Task
 from retain.core.terms import Term, check_terms
@@ -72,6 +78,8 @@ class Learner:
         self._engine: Engine | None = None
         self._ema: EMA | None = None
         self._interrupted: dict[str, Any] | None = None
+        bare = bare_parameters(model) if strategy.restart and scenario.prior is None else {}
+        self._initial = {name: parameter.detach().clone() for name, parameter in bare.items()}
 
         self.chunks_done = 0
         self.seen = 0  # new samples, over all tasks
@@ -140,13 +148,14 @@ class Learner:
             old_share=self.scenario.old_share(chunk.stage),
             index=index,
             heads=None if heads is None else heads.to(self.device),
+            ranks=self.ranks.count,
             is_trial=self.scenario.is_trial,
         )
         if index and not (self.strategy.learns or self.strategy.predict):
             task.seen_classes = task.old_classes
         self.model.train()
         if index and self.strategy.restart:
-            reset_weights(self.model)
+            reset_weights(self.model, self._initial)
         elif index:
             hold_batch_statistics(self.model)
         if self._interrupted:
@@ -184,7 +193,7 @@ class Learner:
         check_terms(terms, len(batch), self.objective.outputs)
         for group in optimizer.param_groups:
             group["lr"] = rate_of(chunk, plan, optimizer.defaults["lr"])
-        loss = float(self._engine_for(terms, batch_size).run(terms, batch_size, evaluation))
+        loss = float(self._engine_for(task, terms, batch_size).run(terms, batch_size, evaluation))
         seen = self.seen + chunk.stop - chunk.start
         # A last step can overflow the weights after its own loss was finite.
         weights = [p.detach().sum() for p in self.model.parameters()] if chunk.is_last else []
@@ -195,7 +204,7 @@ class Learner:
             )
         self.losses.append((seen, loss))
 
-    def _engine_for(self, terms: list[Term], batch_size: int) -> Engine:
+    def _engine_for(self, task: Task, terms: list[Term], batch_size: int) -> Engine:
         if self._engine is None:
             strategy = self.strategy
             job = Job(
@@ -207,6 +216,8 @@ class Learner:
                 self.step_precision,
                 self._ema,
                 strategy.whitening(),
+                partial(strategy.step_loss, task) if strategy.step_loss else None,
+                partial(strategy.before_step, task) if strategy.before_step else None,
             )
             untimed = partial(self.clock.phase, None)
             self._engine = choose_engine(self.engine_choice, job, terms, batch_size, untimed)
