@@ -5,10 +5,12 @@ from functools import partial
 
 import pytest
 import torch
+from lightning.pytorch import Trainer
 from torch import nn
 from torch.nn.functional import binary_cross_entropy, cross_entropy, normalize, one_hot
 from torch.nn.utils import parameters_to_vector
 
+import retain
 from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
@@ -79,6 +81,30 @@ def test_step_loss_sees_every_row_and_trains_through_the_features():
     loss = loss + start[:2](inputs[labels % 2 == 0]).square().sum()
     torch.testing.assert_close(taken, gradient(start, loss))
     torch.testing.assert_close(learner.task.old_features(inputs), start[:2](inputs))
+
+
+def test_a_users_own_trainer_runs_the_step_hooks():
+    class Scaling(Finetune):
+        def step_loss(self, task, step):
+            return step.features.sum()
+
+        def before_step(self, task):
+            for parameter in task.model.parameters():
+                parameter.grad *= 3
+
+        def after_step(self, model):
+            self.stepped = parameters_to_vector(model.parameters())
+
+    class Descending(retain.UpdateModule):
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.model.parameters(), RATE)
+
+    model, rows, strategy = network(), rows_of(range(6)), Scaling()
+    module = Descending(model, rows.inputs, rows.targets, strategy=strategy)
+    Trainer(accelerator="cpu", max_steps=1, barebones=True).fit(module)
+    loss = cross_entropy(model(rows.inputs), rows.targets) + model[:2](rows.inputs).sum()
+    expected = parameters_to_vector(model.parameters()) - 3 * RATE * gradient(model, loss)
+    torch.testing.assert_close(strategy.stepped, expected)
 
 
 def test_logged_numbers_are_averaged_until_they_are_taken():

@@ -24,7 +24,7 @@ class ReferenceEngine:
         job, losses = self.job, []
         for number, step_terms in enumerate(split_into_steps(terms, batch_size), 1):
             job.optimizer.zero_grad()
-            loss = self._loss(step_terms)
+            loss = self.loss(step_terms)
             (job.distributed_backward or Tensor.backward)(loss)
             if job.before_step:
                 job.before_step()
@@ -33,7 +33,8 @@ class ReferenceEngine:
             losses.append(loss.detach())
         return torch.stack(losses).mean()
 
-    def _loss(self, terms: Sequence[Term]) -> Tensor:
+    def loss(self, terms: Sequence[Term]) -> Tensor:
+        """One step's terms, with the strategy's losses on the features and the parameters."""
         job, extras = self.job, []
 
         def forward(inputs: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """An update inside a Lightning Trainer of your own."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from retain.core.networks import frozen_copy, hold_batch_statistics
 from retain.core.rows import Rows
 from retain.core.task import Task
-from retain.core.terms import total_loss
+from retain.engines.base import Job
+from retain.engines.reference import ReferenceEngine
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.training.history import History
@@ -55,11 +57,23 @@ class UpdateModule(LightningModule):
         self.task = Task(self.adapted, rows, objective, teacher, known, scenario.old_share(0), 1)
         hold_batch_statistics(self.adapted.train())
         self.method.begin_task(self.task)
+        step_loss = partial(self.method.step_loss, self.task) if self.method.step_loss else None
+        job = Job(
+            self.adapted, self.trainer.optimizers[0], self.method.penalty, step_loss=step_loss
+        )
+        self.engine = ReferenceEngine(job)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        loss = total_loss(self.adapted, self.method.terms(self.task, Rows(*batch)))
-        penalty = self.method.penalty(self.adapted) if self.method.penalty else None
-        return loss if penalty is None else loss + penalty
+        return self.engine.loss(self.method.terms(self.task, Rows(*batch)))
+
+    def on_before_optimizer_step(self, _: torch.optim.Optimizer) -> None:
+        if self.method.before_step:
+            self.method.before_step(self.task)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        if self.method.after_step:
+            self.method.after_step(self.adapted)
 
     def on_train_end(self) -> None:
         self.method.end_task(self.task)
