@@ -11,6 +11,7 @@ from retain.experiment.run import run
 def isolated(monkeypatch, tmp_path):
     """No test sees the user's data or writes into the checkout."""
     monkeypatch.setenv("RETAIN_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("RETAIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.chdir(tmp_path)
     torch.set_num_threads(1)

@@ -1,7 +1,6 @@
 """MNIST, Fashion-MNIST and KMNIST, read from `$RETAIN_DATA` or downloaded into it."""
 
 import gzip
-import os
 import socket
 import zlib
 from pathlib import Path
@@ -11,20 +10,15 @@ from zipfile import BadZipFile
 import numpy as np
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from retain.core.checks import checked
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
 from retain.data.dataset import Dataset
+from retain.data.storage import TIMEOUT_SECONDS, data_root
 
 _TORCHVISION_NAMES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
 _SIDE = 28
-_TIMEOUT_SECONDS = 5
-
-
-def data_root() -> Path:
-    return Path(os.environ.get("RETAIN_DATA") or user_cache_path("retain")).expanduser()
 
 
 @checked
@@ -90,7 +84,7 @@ def _download(name: str, part: str) -> list[Path]:
     from torchvision import datasets
 
     root, timeout = data_root(), socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_TIMEOUT_SECONDS)  # torchvision sets none, and would wait for ever
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)  # torchvision sets none, and would wait for ever
     try:
         with FileLock(root / f".{name}.lock"):  # parallel jobs download once
             getattr(datasets, _TORCHVISION_NAMES[name])(root, download=True)

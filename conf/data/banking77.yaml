@@ -1,0 +1,2 @@
+_target_: retain.data.texts.intents
+name: banking77
