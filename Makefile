@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-docs lint
+.PHONY: run test test-docs test-pretrained lint
 
 run: .venv/installed
 	$(BIN)/python train.py $(ARGS)
 
 test: .venv/installed
-	$(BIN)/python -m pytest -n 2 -m "not docs" $(ARGS)
+	$(BIN)/python -m pytest -n 2 -m "not docs and not pretrained" $(ARGS)
 
 test-docs: .venv/installed
 	$(BIN)/python -m pytest -n 2 -m docs $(ARGS)
+
+test-pretrained: .venv/installed
+	$(BIN)/python -m pytest -m pretrained $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
