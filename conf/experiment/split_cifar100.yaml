@@ -1,0 +1,17 @@
+# @package _global_
+# CIFAR-100 in 10 tasks of 10 classes, on a frozen ViT-B/16 that was trained on ImageNet-21k.
+defaults:
+  - override /data: cifar100
+  - override /scenario: tasks
+  - override /model: pretrained
+
+model:
+  encoder: timm/vit_base_patch16_224.augreg_in21k
+
+scenario:
+  tasks: 10
+  steps: 500
+  anneal: true
+
+eval:
+  every: null

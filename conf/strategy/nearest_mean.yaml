@@ -1,0 +1,1 @@
+_target_: retain.strategies.nearest_mean.NearestMean
