@@ -21,7 +21,12 @@ def options(group):
 
 @pytest.mark.parametrize(
     "override",
-    [f"strategy={name}" for name in options("strategy") if name not in ("sampling", "ewc")]
+    [
+        f"strategy={name}"
+        for name in options("strategy")
+        if name not in ("sampling", "ewc", "ranpac")
+    ]
+    + ["strategy=ranpac strategy.width=30"]  # the default keeps 400 MB
     + ["strategy=ewc strategy.strength=10"]  # the default is too stiff for plain SGD
     + [f"sampler={name}" for name in options("sampler")]
     + ["strategy.points=7"],

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from retain.core.errors import RetainError, one_line
+from retain.core.files import user_path
 
 # Named, since Pillow would otherwise hand a PostScript file to Ghostscript, whatever its suffix.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
@@ -33,7 +34,7 @@ def list_images(folder: str | Path, labelled: bool = True) -> ImageFiles:
 
     With `labelled`, images outside every class folder are left out.
     """
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     files = list(_walk(folder, frozenset()))
     paths = [path for path in files if path.suffix.lower() in _SUFFIXES]
     if not paths:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from retain.core.checks import checked
 from retain.core.errors import RetainError
+from retain.core.files import user_path
 from retain.core.image_files import list_images, read_image, square
 from retain.data.dataset import Dataset, draw_test_rows, labelled_items
 from retain.data.features import EncoderSettings
@@ -34,7 +35,7 @@ def folder(
 
     Images become uint8 [3, size, size]. For a pretrained `encoder` they stay on disk.
     """
-    if not (path := path.expanduser()).is_dir():
+    if not (path := user_path(path)).is_dir():
         raise RetainError(f"data.path={path} is not a folder")
     splits = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
     test = next((splits[name] for name in _TEST_FOLDERS if name in splits), None)

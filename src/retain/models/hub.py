@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from retain.core.errors import RetainError, one_line
+from retain.core.files import user_path
 
 _FILES = ["*.json", "*.txt", "*.model", "model.safetensors", "model-*.safetensors"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
@@ -30,7 +31,7 @@ def require(package: str) -> ModuleType:
 
 def locate(name: str | Path) -> Path:
     """The folder of this name, or else the download of the Hub's `owner/model[@revision]`."""
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if not folder.is_dir():
         if folder.is_absolute() or folder.exists() or str(name).startswith("."):
             raise RetainError(f"{name} is not a model's folder")

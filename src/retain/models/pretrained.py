@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from retain.core.errors import RetainError
+from retain.core.files import user_path
 from retain.models.encoder import Encoder, Kind
 from retain.models.hub import locate, read_config, require
 from retain.models.images import timm_encoder, transformers_encoder
@@ -25,10 +26,10 @@ def load_encoder(
     It is refused if it is not of `kind`, or if it has another `fingerprint`.
     """
     name = name or DEFAULT_ENCODERS[kind or "text"]
-    if not Path(name).expanduser().is_dir():
+    if not user_path(name).is_dir():
         require("timm" if str(name).startswith("timm/") else "transformers")  # before downloading
     folder = locate(name)
-    if folder == Path(name).expanduser():
+    if folder == user_path(name):
         name = folder.resolve()  # a model file may be opened from any working directory
     config = read_config(folder / "config.json")
     is_timm = "architecture" in config
