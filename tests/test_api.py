@@ -13,8 +13,9 @@ from torch.utils.data import TensorDataset
 import retain
 from retain import RetainError
 
-QUICK = ["training.steps=100", "optimizer.lr=0.02", "holdout=0", "hardware=cpu"]
-TINY = ["training.steps=2", "holdout=0", "hardware=cpu"]
+EXACT = "sketch_epsilon=null"  # these tests count rows and compare runs
+QUICK = ["training.steps=100", "optimizer.lr=0.02", "holdout=0", "hardware=cpu", EXACT]
+TINY = ["training.steps=2", "holdout=0", "hardware=cpu", EXACT]
 
 
 def blobs(classes, rows=60, seed=0):
@@ -51,7 +52,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def sketch():
-    return retain.sketch(*OLD)
+    return retain.sketch(*OLD, epsilon=None)
 
 
 def test_new_classes_are_learned_and_old_ones_kept(model, sketch):
@@ -111,7 +112,7 @@ def test_held_out_rows_are_scored_and_still_reach_the_model(model, sketch):
 def test_held_out_rows_are_not_seen_by_the_trial():
     torch.manual_seed(0)
     inputs, labels = 3 * torch.randn(100, 60), torch.randint(2, (100,))
-    model, sketch = nn.Linear(60, 2), retain.sketch(inputs, labels)
+    model, sketch = nn.Linear(60, 2), retain.sketch(inputs, labels, epsilon=None)
     overrides = [*QUICK, "holdout=0.4"]
     result = retain.update(
         model, inputs, labels, sketch=sketch, strategy="finetune", overrides=overrides
@@ -161,7 +162,10 @@ def test_a_model_keeps_its_precision(model, sketch, dtype):
 def test_a_single_logit_stays_one_until_a_third_class_comes():
     old = blobs([0, 1])
     loss = nn.functional.binary_cross_entropy_with_logits
-    model, sketch = trained(mlp(1), old[0], old[1][:, None].float(), loss), retain.sketch(*old)
+    model, sketch = (
+        trained(mlp(1), old[0], old[1][:, None].float(), loss),
+        retain.sketch(*old, epsilon=None),
+    )
     inputs, labels = blobs([2, 3])
     same = retain.update(model, inputs, labels - 2, sketch=sketch, overrides=QUICK).model
     assert torch.equal(same(inputs)[:, 0] > 0, labels == 3)
@@ -173,7 +177,7 @@ def test_a_single_logit_stays_one_until_a_third_class_comes():
 def test_regression_with_flat_outputs():
     model = trained(mlp(1).append(nn.Flatten(0)), OLD[0], OLD[1].float(), nn.functional.mse_loss)
     old, new = (OLD[0], OLD[1].float()), (NEW[0], -NEW[1].float())
-    sketch = retain.sketch(*old)
+    sketch = retain.sketch(*old, epsilon=None)
     kept = retain.update(model, *new, sketch=sketch, check=old, overrides=QUICK)
     lost = retain.update(
         model, *new, sketch=sketch, check=old, strategy="finetune", overrides=QUICK
@@ -187,18 +191,18 @@ def test_regression_with_flat_outputs():
 def test_there_is_no_agreement_with_a_constant():
     model = nn.Linear(6, 1)
     model.weight.data *= 1e-8
-    sketch = retain.sketch(OLD[0])
+    sketch = retain.sketch(OLD[0], epsilon=None)
     result = retain.update(model, NEW[0], NEW[1].float(), sketch=sketch, overrides=TINY)
     assert result.report.agreement is None
 
 
 def test_a_sketch_without_labels_serves_a_classifier(model):
-    result = retain.update(model, *NEW, sketch=retain.sketch(OLD[0]), overrides=QUICK)
+    result = retain.update(model, *NEW, sketch=retain.sketch(OLD[0], epsilon=None), overrides=QUICK)
     assert accuracy(result.model, *OLD) > 0.9 and result.sketch.rows == 300
 
 
 def test_a_class_that_the_sketch_does_not_name_is_kept(model):
-    sketch = retain.sketch(OLD[0], OLD[1].clamp_max(1))
+    sketch = retain.sketch(OLD[0], OLD[1].clamp_max(1), epsilon=None)
     assert accuracy(retain.update(model, *NEW, sketch=sketch, overrides=QUICK).model, *OLD) > 0.9
 
 
@@ -271,7 +275,7 @@ X, Y = NEW
         ({"model": mlp(5).append(nn.Softmax(1))}, "probabilities"),
         ({"model": mlp(1).append(nn.Sigmoid())}, "probabilities"),
         ({"model": mlp(3).append(nn.BatchNorm1d(3))}, "nn.Linear to widen"),
-        ({"sketch": retain.sketch(X[:, :5], Y)}, "sketch's rows have the shape"),
+        ({"sketch": retain.sketch(X[:, :5], Y, epsilon=None)}, "sketch's rows have the shape"),
         ({"check": (X[:, :5], Y)}, "check"),
         ({"old_rows": 0}, "positive"),
         ({"old_classes": [7]}, "do not fit"),
@@ -306,7 +310,10 @@ def test_a_regression_reaches_targets_far_from_its_outputs():
     regressor = trained(mlp(1), old, targets[0], nn.functional.mse_loss)
 
     def error(*overrides):
-        options = {"sketch": retain.sketch(old), "overrides": ["holdout=0", *overrides]}
+        options = {
+            "sketch": retain.sketch(old, epsilon=None),
+            "overrides": ["holdout=0", *overrides],
+        }
         updated = retain.update(regressor, new, targets[1], **options).model
         return float((updated(new).detach() - targets[1]).square().mean().sqrt())
 

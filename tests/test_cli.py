@@ -17,8 +17,8 @@ from retain.commands.importing import read_mlp
 from retain.tables import read_table
 from retain.tables.model_file import ModelFile
 
-QUICK = "training.steps=100 holdout=0 hardware=cpu"
-TINY = "training.steps=2 holdout=0 hardware=cpu"
+QUICK = "training.steps=100 holdout=0 hardware=cpu sketch_epsilon=null"
+TINY = "training.steps=2 holdout=0 hardware=cpu sketch_epsilon=null"
 CENTRES = {"pear": (0, 0), "fig": (4, 0), "apple": (0, 4)}
 
 

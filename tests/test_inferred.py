@@ -64,7 +64,7 @@ def test_split_classes_are_all_kept_with_no_bytes():
 
 
 def test_a_pretrained_model_keeps_its_classes_through_two_updates():
-    model, sampler = network(), Auto()
+    model, sampler = network(), Auto(epsilon=None)
     learn(model, Sampling(Inferred()), 0, 4)
     learn(model, Sampling(sampler), 4, 7)
     assert Sketch.from_tensors(sampler.kept).classes == [4, 5, 6]
@@ -73,7 +73,7 @@ def test_a_pretrained_model_keeps_its_classes_through_two_updates():
 
 
 def test_a_first_sketch_for_regression_stands_for_the_old_rows_too():
-    model, sampler = nn.Linear(3, 1), Auto()
+    model, sampler = nn.Linear(3, 1), Auto(epsilon=None)
     rows = Rows(torch.randn(200, 3), torch.randn(200, 1))
     task = Task(model, rows, Objective.regression(), frozen_copy(model), old_share=0.75)
     sampler.begin_task(task)

@@ -37,7 +37,12 @@ def test_a_file_of_format_1_still_predicts_and_updates(tmp_path):
 
 def test_saving_loses_nothing(tmp_path):
     ModelFile.load(MODEL).save(tmp_path / "copy")
-    assert read_safetensors(tmp_path / "copy")[1] == read_safetensors(MODEL)[1]
+    (tensors, entries), (old_tensors, old_entries) = map(
+        read_safetensors, (tmp_path / "copy", MODEL)
+    )
+    assert entries | {"sha256": ""} == old_entries | {"sha256": ""}
+    del old_tensors["sketch.header"]  # which states the sketch's format
+    assert all(tensors[name].equal(tensor) for name, tensor in old_tensors.items())
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

@@ -1,4 +1,6 @@
-"""The sketch, checked against the statistics of the rows that it was built on."""
+"""The exact sketch, checked against the statistics of the rows that it was built on."""
+
+from functools import partial
 
 import pytest
 import torch
@@ -9,6 +11,8 @@ from retain.core.errors import RetainError
 from retain.samplers.sketch import SketchSampler
 from retain.sketching import Sketch
 from retain.sketching.storage import dequantise, quantise
+
+exact = partial(Sketch.build, epsilon=None)
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +42,7 @@ def assert_same_moments(drawn, rows, tolerance):
 
 def test_samples_of_a_table_are_valid_and_have_its_moments():
     rows = table(2000)
-    drawn = Sketch.build(rows).sample(30_000, seed=0)
+    drawn = exact(rows).sample(30_000, seed=0)
     assert ((drawn >= rows.amin(0)) & (drawn <= rows.amax(0))).all()
     assert drawn[:, 4:].unique().tolist() == [0, 1]
     assert (drawn[:, 5:].sum(1) == 1).all()
@@ -47,12 +51,12 @@ def test_samples_of_a_table_are_valid_and_have_its_moments():
 
 def test_a_small_table_keeps_its_full_covariance():
     rows = torch.randn(100, 34) @ torch.randn(34, 34)
-    assert_same_moments(Sketch.build(rows, torch.arange(100) % 2).sample(30_000), rows, 0.04)
+    assert_same_moments(exact(rows, torch.arange(100) % 2).sample(30_000), rows, 0.04)
 
 
 def test_images_keep_their_blank_background_and_sharp_edges():
     rows = images(400)
-    drawn = Sketch.build(rows, bytes_per_class=4096).sample(2000)
+    drawn = exact(rows, bytes_per_class=4096).sample(2000)
     assert drawn.shape[1:] == rows.shape[1:]
     for value in (0, 1):
         assert abs((drawn == value).float().mean() - (rows == value).float().mean()) < 0.05
@@ -60,30 +64,30 @@ def test_images_keep_their_blank_background_and_sharp_edges():
 
 def test_separate_regions_stay_separate():
     rows = torch.randn(1000, 2) + 20 * torch.randint(2, (1000, 1))
-    assert ((Sketch.build(rows).sample(5000) - 10).abs() < 4).float().mean() < 0.01
+    assert ((exact(rows).sample(5000) - 10).abs() < 4).float().mean() < 0.01
 
 
 @pytest.mark.parametrize("budget", [2000, 3001, 8192, 40_000])
 def test_the_budget_holds_through_merges(budget):
-    sketch = Sketch.build(images(300), bytes_per_class=budget).merged(images(300))
+    sketch = exact(images(300), bytes_per_class=budget).merged(images(300), epsilon=None)
     assert sketch.nbytes == sum(t.numel() * t.element_size() for t in sketch.tensors().values())
     assert sketch.nbytes <= budget
 
 
 def test_ten_merges_do_not_drift():
     parts = [table(100) + pad(torch.tensor([index / 3]), (0, 8)) for index in range(11)]
-    sketch = Sketch.build(parts[0], bytes_per_class=2048)
+    sketch = exact(parts[0], bytes_per_class=2048)
     for seed, part in enumerate(parts[1:]):
-        sketch = sketch.merged(part, seed=seed)
+        sketch = sketch.merged(part, seed=seed, epsilon=None)
     assert sketch.rows == 1100
     assert sketch.nbytes <= 2048
     assert_same_moments(sketch.sample(30_000), torch.cat(parts), 0.1)
 
 
 def test_merging_adds_classes_in_proportion_and_leaves_the_old_sketch():
-    old = Sketch.build(torch.rand(300, 2), torch.full((300,), 7))
+    old = exact(torch.rand(300, 2), torch.full((300,), 7))
     before = old.sample(50, seed=1)
-    new = old.merged(torch.rand(100, 2) + 5, torch.full((100,), 2))
+    new = old.merged(torch.rand(100, 2) + 5, torch.full((100,), 2), epsilon=None)
     drawn, labels = new.sample_labelled(400)
     assert (old.classes, new.classes) == ([7], [2, 7])
     assert torch.equal(old.sample(50, seed=1), before)
@@ -97,9 +101,9 @@ def test_a_new_category_joins_its_group():
         second = torch.randint(2, first.shape)
         return torch.cat([one_hot(first, 3), one_hot(second, 2)], 1)[:, [0, 1, 3, 4, 2]].float()
 
-    sketch = Sketch.build(two_groups(torch.randint(2, (90,)))[:, :4]).widened(5)
+    sketch = exact(two_groups(torch.randint(2, (90,)))[:, :4]).widened(5)
     assert (sketch.sample(100)[:, 4] == 0).all()
-    drawn = sketch.merged(two_groups(torch.arange(90) % 3)).sample(5000)
+    drawn = sketch.merged(two_groups(torch.arange(90) % 3), epsilon=None).sample(5000)
     assert (drawn[:, [0, 1, 4]].sum(1) == 1).all()
     assert (drawn[:, [2, 3]].sum(1) == 1).all()
     assert drawn[:, 4].mean() == pytest.approx(1 / 6, abs=0.03)
@@ -107,7 +111,7 @@ def test_a_new_category_joins_its_group():
 
 def test_no_component_is_small_even_with_outliers():
     rows = torch.randn(1050, 4) / torch.rand(1050, 1)
-    sizes = Sketch.build(rows).component_rows()
+    sizes = exact(rows).component_rows()
     assert len(sizes) > 1
     assert sizes.mean() >= 100
     assert sizes.min() >= 10
@@ -115,8 +119,8 @@ def test_no_component_is_small_even_with_outliers():
 
 def test_a_rare_class_is_not_stored():
     rows, labels = torch.randn(201, 20), (torch.arange(201) == 200).long()
-    built = Sketch.build(rows, labels)
-    merged = Sketch.build(rows[:200], labels[:200]).merged(rows[200:], labels[200:])
+    built = exact(rows, labels)
+    merged = exact(rows[:200], labels[:200]).merged(rows[200:], labels[200:], epsilon=None)
     for sketch in (built, merged):
         assert (sketch.classes, sketch.rows) == ([0, 1], 201)
         assert sketch.component_rows().min() >= 10
@@ -125,15 +129,15 @@ def test_a_rare_class_is_not_stored():
 
 
 def test_identical_rows_and_empty_draws():
-    sketch = Sketch.build(torch.full((300, 3), 2.5))
+    sketch = exact(torch.full((300, 3), 2.5))
     assert (sketch.sample(10) == 2.5).all()
     assert sketch.sample(0).shape == (0, 3)
 
 
 def test_seeds_decide_everything_and_files_round_trip(tmp_path):
     rows = table(300)
-    sketch = Sketch.build(rows, seed=3)
-    Sketch.build(rows, seed=3).save(tmp_path / "sketch")
+    sketch = exact(rows, seed=3)
+    exact(rows, seed=3).save(tmp_path / "sketch")
     assert torch.equal(Sketch.load(tmp_path / "sketch").sample(20, 1), sketch.sample(20, 1))
     assert not torch.equal(sketch.sample(20), sketch.sample(20))
     torch.manual_seed(1)
@@ -141,7 +145,7 @@ def test_seeds_decide_everything_and_files_round_trip(tmp_path):
 
 
 def test_damage_is_reported(tmp_path):
-    stored = Sketch.build(table(300)).tensors()
+    stored = exact(table(300)).tensors()
     for name, tensor in stored.items():
         missing = {key: value for key, value in stored.items() if key != name}
         damaged = [stored | {name: tensor[None]}, stored | {name: tensor * torch.nan}, missing]
@@ -156,13 +160,13 @@ def test_damage_is_reported(tmp_path):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda rows: Sketch.build(rows, bytes_per_class=100), "too small"),
-        (lambda rows: Sketch.build(rows[:9]), "at least 10 rows"),
-        (lambda rows: Sketch.build(rows / 0), "NaN"),
-        (lambda rows: Sketch.build(rows, rows[:, 0]), "integer label"),
-        (lambda rows: Sketch.build(rows).merged(rows[:, :2]), "shape"),
-        (lambda rows: Sketch.build(rows).merged(rows, rows[:, 4].long()), "without labels"),
-        (lambda rows: Sketch.build(rows).widened(2), "widen"),
+        (lambda rows: exact(rows, bytes_per_class=100), "too small"),
+        (lambda rows: exact(rows[:9]), "at least 10 rows"),
+        (lambda rows: exact(rows / 0), "NaN"),
+        (lambda rows: exact(rows, rows[:, 0]), "integer label"),
+        (lambda rows: exact(rows).merged(rows[:, :2], epsilon=None), "shape"),
+        (lambda rows: exact(rows).merged(rows, rows[:, 4].long(), epsilon=None), "without labels"),
+        (lambda rows: exact(rows).widened(2), "widen"),
     ],
 )
 def test_misuse_is_explained(misuse, message):
@@ -185,7 +189,7 @@ def test_a_small_class_is_sampled_only_where_the_old_network_gives_it(rows, keep
     old = torch.nn.Linear(2, 2)  # gives class 1 wherever the first column is positive
     old.load_state_dict({"weight": torch.tensor([[0.0, 0], [1, 0]]), "bias": torch.zeros(2)})
     task = Task(old, Rows(inputs, labels), Objective.classification(2), old_model=old)
-    sampler = SketchSampler()
+    sampler = SketchSampler(epsilon=None)
     sampler.end_task(task)
     sampler.begin_task(task)
     drawn = sampler.draw(task, task.rows)

@@ -7,10 +7,11 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from retain.core.checks import Share, checked
-from retain.core.rows import Rows, draw_evenly
+from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.samplers.inferred import Inferred
-from retain.samplers.sketch import SketchSampler
+from retain.samplers.sketch import Epsilon, SketchSampler
+from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 
 _MOST_FOLDED_ROWS = 16384
 
@@ -23,8 +24,13 @@ class Auto(SketchSampler):
     """
 
     @checked
-    def __init__(self, bytes_per_class: PositiveInt = 65536, doubt: Share = 0.14) -> None:
-        super().__init__(bytes_per_class)
+    def __init__(
+        self,
+        bytes_per_class: PositiveInt = DEFAULT_BYTES,
+        doubt: Share = 0.14,
+        epsilon: Epsilon | None = DEFAULT_EPSILON,
+    ) -> None:
+        super().__init__(bytes_per_class, epsilon)
         self.inferred, self.doubt = Inferred(), doubt
 
     def begin_task(self, task: Task) -> None:
@@ -52,17 +58,30 @@ class Auto(SketchSampler):
 
     def end_task(self, task: Task) -> None:
         unsketched = task.old_model is not None and not self.kept
-        super().end_task(replace(task, rows=self._with_inferred(task)) if unsketched else task)
+        super().end_task(task)
+        if unsketched:
+            self._fold_in_inferred(task)
         self.inferred.end_task(task)
 
-    def _with_inferred(self, task: Task) -> Rows:
-        """The new rows, and inferred ones that stand for the old rows of the same classes."""
-        rows = task.rows
-        count = min(round(len(rows) * task.old_share / (1 - task.old_share)), _MOST_FOLDED_ROWS)
-        inputs = self.inferred.draw(task, rows[draw_evenly(len(rows), max(count, 1))])
-        folded = Rows(inputs, task.objective.decide(task.old_outputs(inputs), task.old_mask))
-        if task.new_classes is not None:
-            folded = folded[task.new_classes[folded.targets]]
-        return Rows(
-            torch.cat([rows.inputs, folded.inputs]), torch.cat([rows.targets, folded.targets])
-        )
+    def _fold_in_inferred(self, task: Task) -> None:
+        """Add inferred inputs that stand for the old rows of the sketch's classes.
+
+        They are inferred afresh, from the sketch's samples: those made from the new rows
+        themselves would bring each row into a private sketch a second time.
+        """
+        sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
+        count = min(round(sketch.rows * task.old_share / (1 - task.old_share)), _MOST_FOLDED_ROWS)
+        has_old_rows = task.old_classes is None or bool(task.old_classes[sketch.classes].any())
+        if not count or not has_old_rows:
+            return
+        inputs, targets = sketch.sample_labelled(count)
+        inputs = inputs.to(task.rows.inputs)
+        rows = Rows(inputs, targets if sketch.labelled else task.old_outputs(inputs))
+        stand_in = replace(task, rows=rows)
+        self.inferred.infer(stand_in, task.old_classes)
+        inputs, labels = self.inferred.draw(stand_in, rows), None
+        if sketch.labelled:
+            labels = task.objective.decide(task.old_outputs(inputs), task.old_mask)
+            is_sketched = torch.isin(labels, labels.new_tensor(sketch.classes))
+            inputs, labels = inputs[is_sketched], labels[is_sketched]
+        self.kept = sketch.merged(inputs, labels, epsilon=self.epsilon).tensors()

@@ -1,7 +1,10 @@
-"""X3 from a sketch of the old inputs: the first paper's condition R3 = R1."""
+"""Replay inputs from a sketch of the old ones."""
+
+from dataclasses import replace
+from typing import Annotated
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from retain.core.checks import checked
@@ -9,42 +12,65 @@ from retain.core.errors import RetainError
 from retain.core.rows import Rows, draw_evenly
 from retain.core.task import Task
 from retain.samplers.base import Sampler
-from retain.sketching import Sketch
+from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
+from retain.sketching.accounting import EPSILON_RANGE
+from retain.sketching.borrowing import borrowing_from
+
+Epsilon = Annotated[float, Field(ge=EPSILON_RANGE[0], le=EPSILON_RANGE[1], strict=True)]
 
 
 class SketchSampler(Sampler):
-    """Summarises each task's inputs as it ends, within `bytes_per_class`."""
+    """Summarises each task's inputs as it ends, within `bytes_per_class`.
+
+    The summary is differentially private at `epsilon`, or exact if that is None.
+    """
 
     @checked
-    def __init__(self, bytes_per_class: PositiveInt = 65536) -> None:
+    def __init__(
+        self,
+        bytes_per_class: PositiveInt = DEFAULT_BYTES,
+        epsilon: Epsilon | None = DEFAULT_EPSILON,
+    ) -> None:
         super().__init__()
-        self.bytes_per_class = bytes_per_class
+        self.bytes_per_class, self.epsilon = bytes_per_class, epsilon
 
     def begin_task(self, task: Task) -> None:
         if not self.kept:
             raise RetainError("sampler=sketch needs a sketch of the old data; use sampler=inferred")
-        self.sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
-        small = self.sketch.small_classes if task.objective.classes else []
-        self.crude_classes = torch.tensor(small, device=self.sketch.device)
+        self.sketch = sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
+        # This one holds new rows without any noise, so it is drawn from and never kept.
+        mixtures = borrowing_from(sketch.mixtures, task.rows.inputs, _labels(task))
+        self._source = replace(sketch, mixtures=mixtures)
+        small = sketch.small_classes if task.objective.classes else []
+        # In many dimensions, the samples beyond the teacher's boundary are the useful ones.
+        checked = [label for label in small if sketch.mixtures[label].rows > sketch.width]
+        self._checked_classes = torch.tensor(checked, device=sketch.device)
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
-        """A class that is a single Gaussian spills over N1's boundary, to where N1 has met no
-        rows and only guesses. Such samples give way to copies of the others."""
-        inputs, labels = self.sketch.sample_labelled(len(batch))
-        if len(self.crude_classes):
+        """A class that is a single Gaussian spills over the teacher's boundary, to where the
+        teacher has met no rows and only guesses. Such samples give way to copies of the others."""
+        inputs, labels = self._source.sample_labelled(len(batch))
+        if len(self._checked_classes):
             mask = task.old_mask if task.heads is None else task.mask_for(labels)
             answers = task.objective.decide(task.old_outputs(inputs), mask)
-            strays = (answers != labels) & torch.isin(labels, self.crude_classes)
-            if len(others := inputs[~strays]):
-                inputs[strays] = others[draw_evenly(len(others), len(inputs) - len(others))]
+            is_rejected = (answers != labels) & torch.isin(labels, self._checked_classes)
+            if len(others := inputs[~is_rejected]):
+                inputs[is_rejected] = others[draw_evenly(len(others), len(inputs) - len(others))]
         return inputs
 
     def end_task(self, task: Task) -> None:
-        inputs = task.rows.inputs
-        labels = None if task.objective.classes is None else task.rows.targets
-        if self.kept:
-            sketch = Sketch.from_tensors(self.kept)
-            sketch = sketch.merged(inputs, labels if sketch.labelled else None)
+        inputs, labels = task.rows.inputs, _labels(task)
+        old = Sketch.from_tensors(self.kept) if self.kept else None
+        if old is not None:
+            sketch = old.merged(inputs, labels if old.labelled else None, epsilon=self.epsilon)
         else:
-            sketch = Sketch.build(inputs, labels, bytes_per_class=self.bytes_per_class)
+            sketch = Sketch.build(
+                inputs, labels, epsilon=self.epsilon, bytes_per_class=self.bytes_per_class
+            )
         self.kept = sketch.tensors()
+        # As the sketch counts them: an exact count must not be stored beside a private sketch.
+        self.added_rows = sketch.rows - (old.rows if old else 0)
+
+
+def _labels(task: Task) -> Tensor | None:
+    return None if task.objective.classes is None else task.rows.targets

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
-from retain.core.errors import RetainError
 from retain.sketching.columns import Columns
 from retain.sketching.storage import quantised_bytes, total_bytes
+
+DEFAULT_BYTES = 65536
+# Left for the mixture itself, under a budget like the default, however wide the rows are.
+LEAST_BYTES_PER_COLUMN = 8
 
 # Small components give their rows away.
 AVERAGE_ROWS = 100
@@ -24,20 +27,25 @@ class Allocation:
     factor_bits: int
 
 
-def allocate(budget: int, columns: Columns, rows: float) -> Allocation:
-    """The richest mixture of this many rows that fits in `budget` bytes."""
+def allocate(
+    budget: int,
+    columns: Columns,
+    rows: float,
+    most_dimensions: int = MOST_DIMENSIONS,
+    reserved: int = 0,
+) -> Allocation:
+    """The richest mixture of this many rows that fits in `budget` bytes, less those `reserved`.
+
+    If the columns are too many for the budget, the mixture exceeds it.
+    """
     width = columns.width
     # The row count, then a centre and a gain at 16 bits and a noise level at 8 for each column.
-    fixed = total_bytes(columns.tensors()) + 8 + 4 * width + quantised_bytes(width, 8)
-    free = budget - fixed
-    shortfall = quantised_bytes(width, 4) + _component_bytes(1, 1, 4) - free
-    if shortfall > 0:
-        raise RetainError(
-            f"bytes_per_class is too small for inputs of {width} values: "
-            f"raise it by at least {shortfall} bytes."
-        )
+    fixed = total_bytes(columns.tensors()) + 8 + 4 * width + quantised_bytes(width, 8) + reserved
+    free = max(budget - fixed, quantised_bytes(width, 4) + _component_bytes(1, 1, 4))
+    if budget > DEFAULT_BYTES // 2:
+        free = max(free, LEAST_BYTES_PER_COLUMN * width)
 
-    dimensions = min(safe_rank(rows, width), MOST_DIMENSIONS)
+    dimensions = min(safe_rank(rows, width), most_dimensions, MOST_DIMENSIONS)
     basis_bits = 8 if dimensions * quantised_bytes(width, 8) <= BASIS_SHARE * free else 4
     vector_bytes = quantised_bytes(width, basis_bits)
     dimensions = max(1, min(dimensions, int(BASIS_SHARE * free) // vector_bytes))

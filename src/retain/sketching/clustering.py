@@ -13,12 +13,12 @@ def cluster(
     # Seeds are drawn by weight alone: k-means++ would spend clusters on outliers.
     centres = points[torch.multinomial(weights, min(count, len(points)), generator=generator)]
     for _ in range(ITERATIONS):
-        nearest = _nearest(points, centres)
+        nearest = nearest_centres(points, centres)
         sizes = nearest.bincount(weights, len(centres))
         sums = torch.zeros_like(centres).index_add_(0, nearest, points * weights[:, None])
         centres = (sums / sizes[:, None])[sizes > 0]
 
-    nearest = _nearest(points, centres)
+    nearest = nearest_centres(points, centres)
     while len(centres) > 1:
         sizes = nearest.bincount(weights, len(centres))
         smallest = int(sizes.argmin())
@@ -27,10 +27,10 @@ def cluster(
         centres = torch.cat([centres[:smallest], centres[smallest + 1 :]])
         orphans = nearest == smallest
         nearest -= (nearest > smallest).long()
-        nearest[orphans] = _nearest(points[orphans], centres)
+        nearest[orphans] = nearest_centres(points[orphans], centres)
     return nearest
 
 
-def _nearest(points: Tensor, centres: Tensor) -> Tensor:
+def nearest_centres(points: Tensor, centres: Tensor) -> Tensor:
     distances = torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2)
     return torch.from_numpy(distances.numpy().argmin(1))  # four times as fast as torch's

@@ -53,8 +53,17 @@ class Columns:
     def width(self) -> int:
         return len(self.low)
 
+    @property
+    def span(self) -> Tensor:
+        return (self.high - self.low).clamp_min(1e-30)
+
+    def cuts(self, mean: Tensor, deviation: Tensor) -> bool:
+        """Whether `snap` would change much of a Gaussian with these unit coordinates."""
+        is_cut = torch.minimum(mean, 1 - mean) < 2 * deviation
+        return bool(self.group.any() or is_cut.float().mean() > 0.05)
+
     def to_unit(self, rows: Tensor) -> Tensor:
-        return (rows - self.low) / (self.high - self.low).clamp_min(1e-30)
+        return (rows - self.low) / self.span
 
     def from_unit(self, unit: Tensor) -> Tensor:
         return torch.lerp(self.low, self.high, unit)  # exact at both ends
@@ -77,6 +86,8 @@ class Columns:
     def covering_rows(self, generator: torch.Generator) -> Tensor:
         """Made-up rows that show all that the rules allow, to stand in for rows now gone."""
         flags, _ = self._groups
+        if len(flags) > MAX_GROUPED_COLUMNS:  # none is in a group, so the second row has all on
+            flags = flags[:0]
         latent = torch.rand(64 + len(flags), self.width, generator=generator)
         latent[0], latent[1] = 0, 1
         latent[2 + torch.arange(len(flags)), flags] = 2

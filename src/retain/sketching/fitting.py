@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from retain.sketching.budget import FEWEST_ROWS, Allocation, allocate, safe_rank
+from retain.sketching.budget import FEWEST_ROWS, MOST_DIMENSIONS, Allocation, allocate, safe_rank
 from retain.sketching.clustering import cluster
 from retain.sketching.columns import Columns
 from retain.sketching.mixture import Mixture
-from retain.sketching.storage import Tensors, dequantise, quantise
+from retain.sketching.storage import Tensors, dequantise, quantise, total_bytes
 from retain.sketching.subspace import fit_subspace
 
+WIDE = 128
 CALIBRATION_ROUNDS = 20
 CALIBRATION_VALUES = 2**20
 
@@ -22,17 +23,23 @@ def fit_mixture(
     columns: Columns,
     budget: int,
     generator: torch.Generator,
+    most_dimensions: int = MOST_DIMENSIONS,
+    extra: Tensors | None = None,
 ) -> Mixture:
-    """Fit a class of `rows` rows. Each point counts as its weight in rows, which is at most 1."""
+    """Fit a class of `rows` rows. Each point counts as its weight in rows, which is at most 1.
+
+    `extra` is stored with the mixture, within the budget.
+    """
+    extra = extra or {}
     total = round(float(weights.double().sum()))
-    sizes = allocate(budget, columns, total)
+    sizes = allocate(budget, columns, total, most_dimensions, total_bytes(extra))
     unit, shares = columns.to_unit(points), weights / weights.sum()
     filled, basis = fit_subspace(unit, shares, sizes.dimensions, generator)
     centre = shares @ filled
     centred = filled - centre
 
     # Each basis vector carries its direction's deviation, so all codes round equally well.
-    deviations, axes = _principal_axes(centred @ basis.T, shares)
+    deviations, axes = principal_axes(_covariance(centred @ basis.T, shares))
     kept = max(1, int((deviations > 1e-5 * deviations[0]).sum()))
     stored = quantise("basis", (deviations[:, None] * axes @ basis)[:kept], sizes.basis_bits)
     basis = dequantise(stored, "basis", kept, columns.width)
@@ -42,54 +49,72 @@ def fit_mixture(
 
     stored |= _fit_components(codes, deviations[:kept].clamp_min(1e-12), weights, sizes, generator)
     stored |= quantise("noise", (shares @ residual.square_()).sqrt(), 8)
-    stored |= columns.tensors()
+    stored |= columns.tensors() | extra
     stored |= {"rows": torch.tensor(rows), "centre": centre, "gain": torch.ones_like(centre)}
-    return Mixture(stored | _calibrate(Mixture(stored), unit, shares, generator))
+    mean = shares @ unit
+    deviation = (shares @ (unit - mean).square_()).sqrt()
+    return calibrated(Mixture(stored), mean, deviation, generator)
 
 
-def _principal_axes(centred: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
     """Standard deviations in falling order, and the axis of each as a row."""
+    variances, axes = torch.linalg.eigh(covariance)
+    return variances.flip(-1).clamp_min(0).sqrt().float(), axes.mT.flip(-2).float()
+
+
+def _covariance(centred: Tensor, shares: Tensor) -> Tensor:
     scaled = centred.double() * shares.double().sqrt()[:, None]
-    variances, axes = torch.linalg.eigh(scaled.T @ scaled)
-    return variances.flip(0).clamp_min(0).sqrt().float(), axes.T.flip(0).float()
+    return scaled.T @ scaled
 
 
 def _fit_components(
     codes: Tensor, scales: Tensor, weights: Tensor, sizes: Allocation, generator: torch.Generator
 ) -> Tensors:
     """Cluster the codes, and describe each cluster. `scales` turn codes into distances."""
-    points, dimensions = codes * scales, len(scales)
-    clusters = cluster(points, weights, sizes.components, FEWEST_ROWS, generator)
+    clusters = cluster(codes * scales, weights, sizes.components, FEWEST_ROWS, generator)
     counts = clusters.bincount(weights)
-    means, variances = torch.zeros(2, len(counts), dimensions)
-    factors = torch.zeros(len(counts), min(sizes.rank, dimensions), dimensions)
+    means, covariances = [], []
     for index, count in enumerate(counts):
         members = clusters == index
         shares = weights[members] / count
-        means[index] = shares @ codes[members]
-        centred = codes[members] - means[index]
-        variances[index] = shares @ centred.square()
-        deviations, axes = _principal_axes(centred * scales, shares)
-        rank = min(sizes.rank, safe_rank(float(count), dimensions))
-        factors[index, :rank] = (deviations[:, None] * axes / scales)[:rank]
+        means.append(shares @ codes[members])
+        covariances.append(_covariance((codes[members] - means[-1]) * scales, shares))
+    return stored_components(counts, torch.stack(means), torch.stack(covariances), scales, sizes)
 
+
+def stored_components(
+    counts: Tensor, means: Tensor, covariances: Tensor, scales: Tensor, sizes: Allocation
+) -> Tensors:
+    """Round each cluster's mean code, and the covariance of its codes times `scales`."""
+    deviations, axes = principal_axes(covariances)
+    factors = deviations[..., None] * axes / scales
+    variances = factors.square().sum(1)
+    factors = factors[:, : sizes.rank]
+    for factor, count in zip(factors, counts.tolist(), strict=True):
+        factor[safe_rank(count, len(scales)) :] = 0
     stored = quantise("factors", factors, sizes.factor_bits)
     explained = dequantise(stored, "factors", *factors.shape).square().sum(1)
     stored |= quantise("spreads", (variances - explained).clamp_min(0).sqrt(), 8)
     return stored | quantise("means", means, 8) | {"sizes": counts}
 
 
-def _calibrate(draft: Mixture, unit: Tensor, shares: Tensor, generator: torch.Generator) -> Tensors:
-    """A centre and a gain for each column, so that samples have the rows' means and deviations.
+def calibrated(
+    draft: Mixture, mean: Tensor, deviation: Tensor, generator: torch.Generator
+) -> Mixture:
+    """With a centre and a gain that give each column this mean and deviation, in unit coordinates.
 
     Cutting at the range shrinks a column, and rounding to 0 or 1 loses rare categories.
     Uncorrected, both errors would compound with every merge.
     """
-    mean = shares @ unit
-    deviation = (shares @ (unit - mean).square_()).sqrt()
-    count = min(max(CALIBRATION_VALUES // len(mean), 512), 16384)
-    latent = draft.latent(count, generator)
+    if len(mean) > WIDE and not draft.columns.cuts(mean, deviation):  # an encoder's features
+        return Mixture(
+            draft.stored | {name: draft.stored[name].half() for name in ("centre", "gain")}
+        )
     is_flag = draft.columns.group != 0
+    count = min(max(CALIBRATION_VALUES // len(mean), 512), 16384)
+    if draft.error is not None:  # no need to be more exact than the noise
+        count = min(count, max(16 * draft.rows, 512))
+    latent = draft.latent(count, generator)
     # Flags are scaled about 0 and never shifted, so a category that is absent stays absent.
     pivot = mean.masked_fill(is_flag, 0)
     latent -= pivot
@@ -103,4 +128,4 @@ def _calibrate(draft: Mixture, unit: Tensor, shares: Tensor, generator: torch.Ge
         gain *= torch.where(is_flag, odds / 2, spread).clamp(-step / 2, step / 2).exp()
         shift += (1.5 * (mean - drawn_mean)).masked_fill(is_flag, 0)
     centre = pivot + shift + gain * (draft.centre - pivot)
-    return {"centre": centre.half(), "gain": gain.half()}
+    return Mixture(draft.stored | {"centre": centre.half(), "gain": gain.half()})

@@ -1,6 +1,7 @@
 """One class's model: a mixture of low-rank Gaussians in a shared subspace, cut at the range."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,6 +11,8 @@ from retain.sketching.storage import Tensors, dequantise, read, require
 
 CHUNK_ROWS = 4096
 NOISE_POOL = 16384
+MOMENT_SAMPLES = 1024
+DROWNED = 3
 
 
 class Mixture:
@@ -36,6 +39,42 @@ class Mixture:
         self.spreads = dequantise(stored, "spreads", components, dimensions)
         self.factors = dequantise(stored, "factors", components, None, dimensions)
 
+        # Only a private fit has these: the noise in each column's mean, as a standard deviation,
+        # and whether the rows' scale showed through the noise at all.
+        self.error = read(stored, "error", width).float() if "error" in stored else None
+        self.is_found = self.error is None or bool(read(stored, "is_found"))
+
+    @property
+    def is_drowned(self) -> bool:
+        """Whether the noise in its mean is far larger than the spread of its rows."""
+        if self.error is None:
+            return False
+        spread = (self.variance / self.error.square().clamp_min(1e-30)).mean()
+        return not self.is_found or bool(spread * DROWNED**2 < 1)
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self._moments[0]
+
+    @cached_property
+    def variance(self) -> Tensor:
+        return self._moments[1]
+
+    @cached_property
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        """Each column's mean and variance, in the rows' own units."""
+        shares = self.sizes / self.sizes.sum()
+        code = shares @ self.means
+        spread = torch.cat([(self.means - code)[:, None], self.factors], 1)
+        spread = (spread * shares.sqrt()[:, None, None]).flatten(0, 1)
+        covariance = spread.T @ spread + (shares @ self.spreads.square()).diag()
+        variance = (covariance @ self.basis * self.basis).sum(0) + self.noise.square()
+        mean = self.centre + code @ self.basis
+        if self.columns.cuts(mean, variance.sqrt()):  # no closed form
+            drawn = self.sample(MOMENT_SAMPLES, torch.Generator().manual_seed(0))
+            return drawn.mean(0), drawn.var(0)
+        return self.columns.from_unit(mean), variance * self.columns.span.square()
+
     def sample(self, count: int, generator: torch.Generator | None) -> Tensor:
         rows = torch.empty(count, self.columns.width)
         for chunk in rows.split(CHUNK_ROWS) if count else ():
@@ -53,8 +92,11 @@ class Mixture:
         draws[component, place] = _normal(count, rank, generator)
         codes = torch.bmm(draws, self.factors)[component, place] + self.means[component]
         codes.addcmul_(self.spreads[component], _normal(count, dimensions, generator))
-        latent = torch.addmm(self.centre, codes, self.basis)
-        return latent.addcmul_(self.noise, _normal(count, len(self.noise), generator))
+        return torch.addmm(self.centre, codes, self.basis).add_(self.remainder(count, generator))
+
+    def remainder(self, count: int, generator: torch.Generator | None) -> Tensor:
+        """The variation that the subspace leaves out."""
+        return _normal(count, len(self.noise), generator).mul_(self.noise)
 
     def component_means(self) -> Tensor:
         return self.columns.from_unit((self.centre + self.means @ self.basis).clamp(0, 1))

@@ -1,7 +1,9 @@
 """The sketch: one mixture a class, each within a byte budget."""
 
+import itertools
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,17 +11,30 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn.functional import pad
 
 from retain.core.errors import RetainError
 from retain.core.files import replacing
-from retain.sketching.budget import AVERAGE_ROWS, FEWEST_ROWS
-from retain.sketching.fitting import fit_mixture
+from retain.sketching.accounting import DEFAULT_EPSILON, DELTA, Accountant, noise_multiplier
+from retain.sketching.budget import AVERAGE_ROWS, DEFAULT_BYTES, FEWEST_ROWS
 from retain.sketching.mixture import Mixture, apportion
-from retain.sketching.pooling import Pool
-from retain.sketching.storage import Tensors, read, require, total_bytes
+from retain.sketching.pooling import fit_exact, joined
+from retain.sketching.private import fit_private
+from retain.sketching.reservoir import Reservoir, row_limit
+from retain.sketching.storage import (
+    Tensors,
+    as_tensor,
+    checksum,
+    read,
+    read_metadata,
+    require,
+    total_bytes,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CPU = torch.device("cpu")
+
+Batch = tuple[Tensor, Tensor | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +50,9 @@ class Sketch:
     labelled: bool
     mixtures: Mapping[int, Mixture] = field(repr=False)
     device: torch.device = CPU
-    metadata: Mapping[str, str] = field(default_factory=dict)  # saved with it, and never read here
+    metadata: Mapping[str, str] = field(default_factory=dict)  # saved with it, without any noise
+    epsilon: float | None = None  # None for an exact sketch
+    unprotected_rows: int = 0  # of a private sketch: those that it took over from an exact one
 
     @classmethod
     def build(
@@ -43,40 +60,69 @@ class Sketch:
         inputs: Tensor,
         labels: Tensor | None = None,
         *,
-        bytes_per_class: int = 65536,
+        epsilon: float | None = DEFAULT_EPSILON,
+        bytes_per_class: int = DEFAULT_BYTES,
         seed: int = 0,
     ) -> "Sketch":
-        """Summarise `inputs` [n, ...]. Without labels, all rows share one class's budget."""
-        if inputs.ndim == 0 or len(inputs) < FEWEST_ROWS:
+        """Summarise `inputs` [n, ...]. Without labels, all rows share one class's budget.
+
+        The sketch is (`epsilon`, 10⁻⁶)-differentially private, by noise that `seed` has no part
+        in. `epsilon=None` gives an exact sketch, from which rows can be read back.
+        """
+        batches = [(inputs, labels)]
+        return cls.from_batches(
+            batches, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed
+        )
+
+    @classmethod
+    def from_batches(
+        cls,
+        batches: Iterable[Batch],
+        *,
+        epsilon: float | None = DEFAULT_EPSILON,
+        bytes_per_class: int = DEFAULT_BYTES,
+        seed: int = 0,
+    ) -> "Sketch":
+        """As `build`, from (inputs, labels or None) pairs, in one pass and in bounded memory."""
+        if epsilon is not None:
+            noise_multiplier(epsilon)  # refuses a wrong value before any batch is made
+        batches = iter(batches)
+        inputs, labels = first = next(batches, (torch.empty(0, 1), None))
+        empty = cls(
+            tuple(inputs.shape[1:]), int(bytes_per_class), labels is not None, {}, inputs.device
+        )
+        reservoir = empty._collected(itertools.chain([first], batches), epsilon, seed)
+        if reservoir.counts.total() < FEWEST_ROWS:
+            raise RetainError(f"A sketch needs at least {FEWEST_ROWS} rows.")
+        sketch = empty._with_rows(reservoir, epsilon, seed)
+        shortfall = max(total_bytes(m.stored) for m in sketch.mixtures.values()) - sketch._budget
+        if shortfall > 0 and bytes_per_class < DEFAULT_BYTES:
             raise RetainError(
-                f"A sketch needs at least {FEWEST_ROWS} rows, or it would give them away."
+                f"bytes_per_class is too small for inputs of {sketch.width} values: "
+                f"raise it by at least {shortfall} bytes."
             )
-        shape = tuple(inputs.shape[1:])
-        empty = cls(shape, int(bytes_per_class), labels is not None, {}, inputs.device)
-        return empty.merged(inputs, labels, seed=seed)
+        return sketch
 
-    @torch.no_grad()
-    def merged(self, inputs: Tensor, labels: Tensor | None = None, *, seed: int = 0) -> "Sketch":
-        """A sketch of the old rows and these. Classes without new rows are kept as they are."""
-        self._check(inputs, labels)
-        if len(inputs) == 0:
-            return self
-        labels = torch.zeros(len(inputs)) if labels is None else labels
-        table = inputs.detach().reshape(len(inputs), -1)
-        generator = torch.Generator().manual_seed(seed)
-        pool = Pool(table, labels.to(CPU, torch.int64), self.mixtures, generator)
-        columns = pool.columns()
-        if not (columns.high - columns.low).isfinite().all():
-            raise RetainError("Cannot sketch inputs that hold NaN or infinite values.")
+    def merged(
+        self,
+        inputs: "Tensor | Sketch",
+        labels: Tensor | None = None,
+        *,
+        epsilon: float | None = DEFAULT_EPSILON,
+        seed: int = 0,
+    ) -> "Sketch":
+        """A sketch of the old rows and of these, or of those in another sketch.
 
-        budget = self.bytes_per_class - self._header().nbytes
-        mixtures = dict(self.mixtures)
-        for label in pool.labels.unique().tolist():
-            points, weights, rows = pool.points(label, columns)
-            mixtures[label] = fit_mixture(
-                points, weights, rows=rows, columns=columns, budget=budget, generator=generator
-            )
-        return replace(self, mixtures=dict(sorted(mixtures.items())))
+        New rows get `epsilon`, or this sketch's own if that is smaller. Two sketches must be of
+        different rows, and keep their guarantees. An exact one that joins a private one is noised.
+        """
+        if isinstance(inputs, Sketch):
+            return self._with_sketch(inputs, seed)
+        if epsilon is not None:
+            noise_multiplier(epsilon)
+            epsilon = min(epsilon, self.epsilon or epsilon)
+        reservoir = self._collected([(inputs, labels)], epsilon, seed)
+        return self._with_rows(reservoir, epsilon, seed) if reservoir.counts else self
 
     def widened(self, width: int) -> "Sketch":
         """The sketch of a table with columns appended, which are 0 in all the old rows."""
@@ -102,7 +148,7 @@ class Sketch:
         rows = torch.tensor([mixture.rows for mixture in self.mixtures.values()])
         places = torch.randperm(count, generator=generator)
         shares = places.split(apportion(count, rows, generator).tolist())
-        inputs = torch.zeros(count, math.prod(self.shape))
+        inputs = torch.zeros(count, self.width)
         labels = torch.empty(count, dtype=torch.int64)
         for (label, mixture), share in zip(self.mixtures.items(), shares, strict=True):
             drawn = mixture.sample(len(share), generator)
@@ -111,7 +157,12 @@ class Sketch:
         return inputs.reshape(count, *self.shape).to(self.device), labels.to(self.device)
 
     @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def rows(self) -> int:
+        """In a private sketch this has noise too, of about 7 rows a class at the default."""
         return sum(mixture.rows for mixture in self.mixtures.values())
 
     @property
@@ -125,14 +176,44 @@ class Sketch:
         return [label for label in self.classes if self.mixtures[label].rows < 2 * AVERAGE_ROWS]
 
     @property
+    def noisy_classes(self) -> list[int]:
+        """Those that noise has made useless; [0] for all rows of a sketch without labels."""
+        return [label for label, mixture in self.mixtures.items() if mixture.is_drowned]
+
+    @property
+    def guarantee(self) -> str:
+        if self.epsilon is None:
+            return "exact, with no privacy guarantee"
+        claim = f"differentially private, with epsilon {self.epsilon:g} and delta {DELTA:g}"
+        if self.unprotected_rows:
+            claim += f"; its {self.unprotected_rows:,} earlier rows have no guarantee"
+        return claim
+
+    @property
     def nbytes(self) -> int:
-        return total_bytes(self.tensors())
+        """The size of all but the metadata."""
+        return total_bytes(self._head()) + sum(
+            total_bytes(m.stored) for m in self.mixtures.values()
+        )
+
+    def scale_ratio(self, inputs: Tensor) -> float:
+        """The median length of these rows over that of the sketched ones, or 1 if unknown."""
+        clear = {label: m for label, m in self.mixtures.items() if not m.is_drowned}
+        if not clear or not len(inputs):
+            return 1.0
+        old, new = (
+            float(rows.flatten(1).double().norm(dim=1).median())
+            for rows in (
+                replace(self, mixtures=clear).sample(256, 0),
+                inputs[:: 1 + len(inputs) // 1024].cpu(),
+            )
+        )
+        return new / old if old and new else 1.0
 
     def component_means(self) -> Tensor:
         """The centre of every component, as an input."""
-        width = math.prod(self.shape)
         means = [
-            torch.nn.functional.pad(mixture.component_means(), (0, width - mixture.columns.width))
+            pad(mixture.component_means(), (0, self.width - mixture.columns.width))
             for mixture in self.mixtures.values()
         ]
         return torch.cat(means).reshape(-1, *self.shape).to(self.device)
@@ -143,30 +224,49 @@ class Sketch:
 
     def tensors(self) -> Tensors:
         """All that the sketch holds, as CPU tensors."""
-        return {"header": self._header()} | {
+        tensors = self._head() | {
             f"{label}.{name}": tensor.clone()
             for label, mixture in self.mixtures.items()
             for name, tensor in mixture.stored.items()
         }
+        if self.metadata:
+            tensors["metadata"] = as_tensor(json.dumps(dict(self.metadata)).encode())
+        del tensors["checksum"]
+        return tensors | {"checksum": checksum(tensors)}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Sketch":
-        header = read(tensors, "header", None).long().tolist()
+        rest = {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
+        header = read(rest, "header", None).long().tolist()
         if header[0] > FORMAT_VERSION:
             raise RetainError("The sketch was written by a newer version of retain.")
         require(len(header) >= 3 and min(header[:2] + header[3:]) > 0, "its header is invalid")
-        _, bytes_per_class, labelled, *shape = header
+        version, bytes_per_class, labelled, *shape = header
+        sketch = cls(tuple(shape), bytes_per_class, bool(labelled), {})
+        if version > 1:
+            stated = rest.pop("checksum", torch.empty(0))
+            require(stated.tolist() == checksum(rest).tolist(), "its checksum is wrong")
+            epsilon, unprotected = read(rest, "privacy", 2).tolist()
+            require(min(epsilon, unprotected) >= 0, "its guarantee is invalid")
+            metadata = read_metadata(rest.pop("metadata")) if "metadata" in rest else {}
+            sketch = replace(
+                sketch,
+                metadata=metadata,
+                epsilon=epsilon or None,
+                unprotected_rows=int(unprotected),
+            )
+            del rest["privacy"]
 
         by_class: dict[int, Tensors] = {}
-        for key in tensors.keys() - {"header"}:
+        for key in rest.keys() - {"header"}:
             label, _, name = key.partition(".")
-            require(label.removeprefix("-").isdecimal(), f"'{key}' is unknown")
-            by_class.setdefault(int(label), {})[name] = tensors[key].to(CPU, copy=True)
+            require(label.removeprefix("-").isdecimal(), f"{key!r} is unknown")
+            by_class.setdefault(int(label), {})[name] = rest[key]
         require(bool(by_class), "it has no classes")
         mixtures = {label: Mixture(by_class[label]) for label in sorted(by_class)}
         widest = max(mixture.columns.width for mixture in mixtures.values())
-        require(widest <= math.prod(shape), "a class is wider than its inputs")
-        return cls(tuple(shape), bytes_per_class, bool(labelled), mixtures)
+        require(widest <= sketch.width, "a class is wider than its inputs")
+        return replace(sketch, mixtures=mixtures)
 
     def save(self, path: str | Path) -> None:
         try:
@@ -184,8 +284,90 @@ class Sketch:
         except (OSError, SafetensorError) as error:
             raise RetainError(f"Cannot read a sketch from {path}: {error}") from error
 
-    def _header(self) -> Tensor:
-        return torch.tensor([FORMAT_VERSION, self.bytes_per_class, self.labelled, *self.shape])
+    def _head(self) -> Tensors:
+        return {
+            "header": torch.tensor(
+                [FORMAT_VERSION, self.bytes_per_class, self.labelled, *self.shape]
+            ),
+            "privacy": torch.tensor(
+                [self.epsilon or 0, self.unprotected_rows], dtype=torch.float64
+            ),
+            "checksum": checksum({}),
+        }
+
+    @property
+    def _budget(self) -> int:
+        return self.bytes_per_class - total_bytes(self._head())
+
+    def _collected(self, batches: Iterable[Batch], epsilon: float | None, seed: int) -> Reservoir:
+        reservoir = Reservoir(self.width, seed if epsilon is None else None)
+        for inputs, labels in batches:
+            self._check(inputs, labels)
+            labels = torch.zeros(len(inputs)) if labels is None else labels
+            reservoir.add(inputs.reshape(len(inputs), self.width), labels)
+        return reservoir
+
+    @torch.no_grad()
+    def _with_rows(self, reservoir: Reservoir, epsilon: float | None, seed: int) -> "Sketch":
+        generator = torch.Generator().manual_seed(seed)
+        if epsilon is None:
+            mixtures = fit_exact(reservoir.drain(), self.mixtures, self._budget, generator)
+            return replace(self._having(mixtures), epsilon=None, unprotected_rows=0)
+        old = self._noised(epsilon, seed)
+        accountant = Accountant(noise_multiplier(epsilon))
+        mixtures = fit_private(reservoir.drain(), old.mixtures, accountant, self._budget, generator)
+        new = replace(old, mixtures=mixtures, epsilon=float(epsilon), unprotected_rows=0)
+        return old._with_sketch(new, seed)
+
+    def _noised(self, epsilon: float, seed: int) -> "Sketch":
+        """An exact sketch's samples go through the private fitter, since its rows are gone.
+
+        That hides what stands out, but is no guarantee: one old row moves every sample.
+        """
+        if self.epsilon is not None or not self.mixtures:
+            return replace(self, epsilon=self.epsilon or float(epsilon))
+        generator, reservoir = torch.Generator().manual_seed(seed), Reservoir(self.width, None)
+        for label, mixture in self.mixtures.items():
+            drawn = mixture.sample(
+                min(mixture.rows, row_limit(self.width, len(self.mixtures))), generator
+            )
+            reservoir.add(
+                pad(drawn, (0, self.width - drawn.shape[1])), torch.full((len(drawn),), label)
+            )
+        noised = replace(self, mixtures={})._with_rows(reservoir, epsilon, seed)
+        mixtures = {
+            label: Mixture(mixture.stored | {"rows": self.mixtures[label].stored["rows"]})
+            for label, mixture in noised.mixtures.items()
+        }
+        return replace(noised, mixtures=mixtures, unprotected_rows=self.rows)
+
+    @torch.no_grad()
+    def _with_sketch(self, other: "Sketch", seed: int) -> "Sketch":
+        if (self.shape, self.labelled) != (other.shape, other.labelled):
+            raise RetainError(
+                "Two sketches merge only if their shapes agree, and both or neither have labels."
+            )
+        if self.metadata.get("encoder") != other.metadata.get("encoder"):
+            raise RetainError("These sketches were made with different encoders.")
+        first, second, epsilon = self, other, max(self.epsilon or 0, other.epsilon or 0) or None
+        if epsilon is not None:
+            first, second = self._noised(epsilon, seed), other._noised(epsilon, seed)
+        generator = torch.Generator().manual_seed(seed)
+        mixtures = {
+            label: joined([first.mixtures[label], mixture], self.width, self._budget, generator)
+            if label in first.mixtures
+            else mixture
+            for label, mixture in second.mixtures.items()
+        }
+        return replace(
+            first._having(mixtures),
+            metadata={**other.metadata, **self.metadata},
+            epsilon=epsilon,
+            unprotected_rows=first.unprotected_rows + second.unprotected_rows,
+        )
+
+    def _having(self, mixtures: Mapping[int, Mixture]) -> "Sketch":
+        return replace(self, mixtures=dict(sorted({**self.mixtures, **mixtures}.items())))
 
     def _check(self, inputs: Tensor, labels: Tensor | None) -> None:
         if inputs.ndim == 0 or inputs.shape[1:] != self.shape or 0 in self.shape:

@@ -25,7 +25,8 @@ def fit_subspace(
     ceiling = filled.masked_fill(filled >= 1, torch.inf)
     directions = torch.randn(len(varying), dimensions, generator=generator)
     previous, ahead = filled.clone(), filled.clone()
-    for iteration in range(-2, ITERATIONS):
+    is_censored = (floor.isinf() | ceiling.isinf()).float().mean() > 0.01
+    for iteration in range(-2, ITERATIONS if is_censored else 2):
         centre = shares @ ahead
         codes = torch.addmm(-centre @ directions, ahead, directions)
         directions = torch.linalg.qr(ahead.T @ (codes * shares[:, None])).Q

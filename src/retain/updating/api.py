@@ -10,7 +10,7 @@ from torch import nn
 from retain.core.errors import RetainError
 from retain.core.networks import standard_torch
 from retain.core.rows import Rows
-from retain.sketching import Sketch
+from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 from retain.strategies.base import Strategy
 from retain.training.history import History
 from retain.updating.arrays import TaskName, read_arrays, read_rows
@@ -25,17 +25,19 @@ def sketch(
     targets: Any = None,
     *,
     task: TaskName | None = None,
-    bytes_per_class: int = 65536,
+    epsilon: float | None = DEFAULT_EPSILON,
+    bytes_per_class: int = DEFAULT_BYTES,
     seed: int = 0,
 ) -> Sketch:
     """Summarise the old data while it exists, in the form in which the model takes it.
 
     `inputs` is an array, a tensor, or a Dataset of (input, target). Integer targets are classes,
-    and each gets `bytes_per_class`. Regression targets are not kept.
+    and each gets `bytes_per_class`. Regression targets are not kept. The sketch is
+    differentially private at `epsilon`, and so differs on every call; None makes it exact.
     """
     inputs, targets = read_arrays(inputs, targets, task)
     labels = None if targets is None or targets.is_floating_point() else targets
-    return Sketch.build(inputs, labels, bytes_per_class=bytes_per_class, seed=seed)
+    return Sketch.build(inputs, labels, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed)
 
 
 @standard_torch()
@@ -51,6 +53,7 @@ def update(
     old_classes: Sequence[int] | None = None,
     strategy: str | Strategy = "sampling",
     sampler: str = "auto",
+    epsilon: float | None = DEFAULT_EPSILON,
     seed: int = 0,
     overrides: Sequence[str] = (),
 ) -> Update:
@@ -68,11 +71,13 @@ def update(
         old_classes: The classes it has learned, if its head has outputs to spare. By default
             every output counts as learned.
         strategy: A name, or an instance of a `Strategy`.
+        epsilon: The privacy of the new rows in the sketch that is returned; None makes it exact.
         overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".
     """
     if isinstance(overrides, str):
         overrides = overrides.split()
     named = [f"strategy={strategy}"] if isinstance(strategy, str) else []
+    named.append(f"sketch_epsilon={'null' if epsilon is None else epsilon}")
     settings = UpdateSettings.compose(
         "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
     )

@@ -17,6 +17,7 @@ class TrainingSettings(Section):
 
 class UpdateSettings(Settings):
     holdout: float = Field(ge=0, le=0.5)
+    sketch_epsilon: float | None
     training: TrainingSettings
 
     @classmethod

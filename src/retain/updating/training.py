@@ -102,7 +102,8 @@ def sketch_keeper(
     keeper = next((part for part in strategy.modules() if isinstance(part, SketchSampler)), None)
     if keeper is None:
         is_chosen = settings.names["sampler"] in ("auto", "sketch")
-        node = settings.sampler if is_chosen else compose(["sampler=auto"], "update")["sampler"]
+        default = compose(["sampler=auto"], "update")["sampler"]
+        node = settings.sampler if is_chosen else default | {"epsilon": settings.sketch_epsilon}
         keeper = build("sampler", node)
     if history and history.sketch:
         keeper.kept = history.sketch.tensors()
@@ -124,8 +125,7 @@ def history_after(
     sketch = Sketch.from_tensors(keeper.kept)
     if before is None:
         return History(sketch, sketch.rows, classes)
-    # Counted by the sketch, since a private one must not be stored beside an exact count.
-    added = max(sketch.rows - before.sketch.rows, 0) if before.sketch else len(task.rows)
+    added = keeper.added_rows
     new_classes = None if task.new_classes is None else int(task.new_classes.sum())
     return History(sketch, before.rows_beside(added, new_classes) + added, classes)
 
