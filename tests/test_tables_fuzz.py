@@ -1,15 +1,17 @@
-"""Any file gives a right result or a clear error, and never a traceback."""
+"""A sound file gives the right result, any other a clear error, and none a traceback."""
 
 import csv
 import io
 import os
+import re
+from datetime import date
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from retain.core.errors import RetainError
@@ -28,8 +30,13 @@ AWKWARD = (
     '|NA|-|0|1|2|007|1.5|1,5|1.234|1,234|1e400|1e-320|1e149|inf|5%|$3|(4)|a|A|y|x@y.zz|"|٣|²'
     "|2024-01-31|01/02/2024|31.12.99|0000-00-00|20240131|Jan 2024|24:00|12:30 pm|\n|\ufeff|Total"
 )
+WORDS = {"a", "A", "y", "NA", "", "x@y.zz", "Total", '"', "²"}
+NUMBERS = {"0", "1", "2", "1.5", "1,5", "(4)", "1e149", "NA", "-", ""}
 cells = st.sampled_from(AWKWARD.split("|")) | st.text(max_size=4)
-columns = st.lists(cells, min_size=1, max_size=4)
+columns = st.one_of(
+    st.lists(one, min_size=1, max_size=4)
+    for one in (cells, st.sampled_from(sorted(WORDS)), st.sampled_from(sorted(NUMBERS)))
+)
 
 
 def use(path, schema=None):
@@ -56,13 +63,21 @@ def write(name, rows, separator=","):
 
 @fuzz
 @given(columns, columns, st.just(["a", "b"]) | columns, st.sampled_from(",;\t"))
+@example(["a", "y"], ["A", "NA", "1.5"], ["a", "b"], ";")
+@example(["1.5", "2", "-"], ["0", "1,5"], ["a", "b"], ",")
 def test_awkward_cells(old_cells, new_cells, labels, separator):
     def file(name, cells):
-        rows = [[n + 0.5, cells[n % len(cells)], labels[n % len(labels)]] for n in range(8)]
+        rows = [[n + 0.5, cells[n % len(cells)], labels[n % len(labels)]] for n in range(24)]
         return write(name, [["n", "x", "y"], *rows], separator)
 
     old, new = file("old.csv", old_cells), file("new.csv", new_cells)
-    if (first := use(old)) and (second := use(new, first)):
+    first = use(old)
+    second = first and use(new, first)
+    if labels == ["a", "b"]:
+        for sound in (WORDS, NUMBERS):
+            if set(old_cells) <= sound:
+                assert first and (second or not set(new_cells) <= sound)
+    if second:
         assert second.encoding[: first.width] == first.encoding
         table = first.labelled(read_table(old, schema=first))
         # A dash means "missing" or is a label, and only later rows may show which.
@@ -87,6 +102,9 @@ def test_numbers_are_read_rightly_or_refused(wholes, marks, separator, decimals)
         values = Column(name="x", kind="number").values(read_table(path))
     except RetainError as error:
         assert "thousands separator" in str(error)
+        doubtful = [re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text) for text in texts]
+        shows_mark = [re.search(r"[.,]", t) and not d for t, d in zip(texts, doubtful, strict=True)]
+        assert any(doubtful) and not any(shows_mark)
     else:
         # With nothing to show otherwise, 1.234 is a fraction.
         is_unmarked = marks == ",." and not decimals and max(map(abs, wholes)) < 10**6
@@ -98,6 +116,74 @@ def test_numbers_are_read_rightly_or_refused(wholes, marks, separator, decimals)
 def test_scraps_of_text(scraps):
     Path("t.csv").write_bytes("".join(scraps).encode())
     use("t.csv")
+    # Quoted, the same scraps are one cell of a sound file.
+    cell = "a" + "".join(scraps).replace("\0", "").replace("\ufeff", "")
+    table = read_table(write("t.csv", [["x", "y"], [cell, 1], ["b", 0]]), "y")
+    assert (table.texts("x"), table.texts("y")) == ([cell, "b"], ["1", "0"])
+
+
+def decimals(form, marks=".,", unit=1):
+    def pair(cents):
+        text = form.format(cents / 100).translate(str.maketrans(".,", marks))
+        return text, cents / 100 / unit
+
+    return st.integers(1, 10**6).map(pair)
+
+
+def dates(form):
+    return st.dates(date(1990, 1, 1), date(2030, 1, 1)).map(lambda day: (day.strftime(form), day))
+
+
+# A cell as a CSV has it and as a typed format does. A column's first cell shows its conventions.
+WRITTEN = {
+    "german": (
+        ("1.234,5", 1234.5),
+        st.integers(1, 99999).map(lambda n: (f"{n:_}".replace("_", "."), n)),
+    ),
+    "english": (("1,234.5", 1234.5), st.integers(1, 99999).map(lambda n: (f"{n:,}", n))),
+    "comma": (("0,5", 0.5), decimals("{:.3f}", ",.")),
+    "money": (("$5.00", 5.0), decimals("${:,.2f}")),
+    "day first": (("31/01/2024", date(2024, 1, 31)), dates("%d/%m/%Y")),
+    "month first": (("01/31/24", date(2024, 1, 31)), dates("%m/%d/%y")),
+    "zip": (("02134", 2134), st.sampled_from([("00501", 501), ("94110", 94110)])),
+    "codes": (
+        ("V45", "V45"),
+        st.sampled_from([(c, c) for c in ("250.1", "250.10", "01", "001", "-")]),
+    ),
+    "flag": (("true", True), st.sampled_from([("false", False), ("false", 0), ("true", 1)])),
+    "grade": (
+        ("A", "A"),
+        st.sampled_from([("0.1", np.float32(0.1)), ("2.125", 2.125), ("None", "None")]),
+    ),
+}
+
+
+@settings(fuzz, max_examples=fuzz.max_examples // 2)
+@given(st.data(), st.lists(st.sampled_from(list(WRITTEN)), min_size=2, max_size=4, unique=True))
+def test_a_training_row_is_encoded_alike_alone_and_in_any_format(data, names):
+    """A prediction depends on a row through its inputs alone."""
+    drawn = [[data.draw(WRITTEN[name][1]) for name in names] for _ in range(3)]
+    rows = [[WRITTEN[name][0] for name in names], *drawn] * 5
+    separator, number = data.draw(st.sampled_from(",;\t")), data.draw(st.integers(0, 3))
+    lines = [[n + 1, *(text for text, _ in row), "ab"[n % 2]] for n, row in enumerate(rows)]
+    table = read_table(write("all.csv", [["n", *names, "y"], *lines], separator), "y")
+    schema = Schema.from_json(Schema.infer(table, "y").to_json())
+    expected = schema.inputs(table)[number : number + 1]
+
+    write("one.csv", [["n", *names], lines[number][:-1]], data.draw(st.sampled_from(",;\t")))
+    typed = {name: [cell] for name, (_, cell) in zip(names, rows[number], strict=True)}
+    frame = pd.DataFrame({"n": [number + 1], **typed})
+    frame.to_parquet("one.parquet")
+    as_typed_in = {
+        n: cells.astype(str).astype(float) for n, cells in frame.items() if cells.dtype == "f4"
+    }
+    frame.assign(**as_typed_in).to_excel("one.xlsx", index=False)
+    np.savez(
+        "one.npz", **{n: c.to_numpy(str if c.dtype.kind == "O" else None) for n, c in frame.items()}
+    )
+    for source in ("one.csv", "one.parquet", "one.xlsx", "one.npz", frame):
+        inputs = schema.inputs(read_table(source, schema=schema))
+        np.testing.assert_allclose(inputs, expected, atol=1e-6, err_msg=str(source))
 
 
 @cache
@@ -122,4 +208,9 @@ def test_damaged_files(suffix, thousandths, inserted, removed):
     content = sample(suffix)
     place = len(content) * thousandths // 1000
     Path(f"t.{suffix}").write_bytes(content[:place] + inserted + content[place + removed :])
-    use(f"t.{suffix}")
+    damaged = use(f"t.{suffix}")
+    Path(f"sound.{suffix}").write_bytes(content)
+    sound = use(f"sound.{suffix}")
+    assert (sound.input_names, sound.labels) == (["x"], ("a", "b"))
+    if suffix in ("xlsx", "npz") and damaged:  # these have checksums
+        assert damaged == sound

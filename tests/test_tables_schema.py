@@ -67,12 +67,14 @@ def test_growth_appends_inputs_that_are_zero_on_old_rows():
     assert np.corrcoef(inputs[:-1, 3], NOISE[1:])[0, 1] > 0.99
 
 
-def test_dates_run_on_into_next_year():
+def test_a_dates_waves_run_on_and_its_trend_waits_for_an_update():
     old, new = (table_of(day=pd.date_range(y, periods=ROWS, freq="6D")) for y in ("2011", "2012"))
     schema = Schema.infer(old, "y")
     before, after = encoded(schema, old), encoded(schema, new)
     assert schema.extended(new).encoding == schema.encoding
-    assert before["day days"].max() < after["day days"].min() < after["day days"].max() < 2
+    assert before["day days"].max() < after["day days"].min() <= after["day days"].max() < 0.6
+    later = encoded(schema.extended(new), new)["day days"]
+    assert before["day days"].max() < later.min() < 1.4 < later.max() < 2
     np.testing.assert_allclose(after["day year_sin"], before["day year_sin"], atol=0.01)
 
 

@@ -15,7 +15,7 @@ from retain.core.rows import Rows
 from retain.data.dataset import Dataset
 from retain.tables import Schema, read_table
 from retain.tables.splitting import choose_test_rows, task_numbers
-from retain.tables.target import TaskType, choose_task, rows_with_target
+from retain.tables.target import Target, TaskType
 
 Name = str | int  # the columns of a file without a header are numbered
 
@@ -34,10 +34,10 @@ def table(
     source = read_table(path, str(target))
     left_out = [str(name) for name in ([drop] if isinstance(drop, Name) else drop)]
     try:
-        task = choose_task(source, str(target), task)
+        predicted = Target.of(source, str(target), task)
     except RetainError as error:
         raise RetainError(str(error).replace("--task ", "data.task=")) from error
-    source = rows_with_target(source, str(target), task)
+    source, task = predicted.labelled(source), predicted.task
 
     parts = np.zeros(len(source), np.int64)
     if task_column is not None:

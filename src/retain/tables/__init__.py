@@ -5,7 +5,7 @@ schema = Schema.infer(table, "label")
 table = schema.labelled(table)  # without the rows that have no target
 inputs, targets = schema.inputs(table), schema.targets(table)
 
-new = read_table("new.csv", schema=schema)
+new = read_table("new.csv", schema=schema)  # or a DataFrame
 schema = schema.extended(new)
 for note in schema.notes(new): ...
 """

@@ -1,6 +1,8 @@
-"""Files whose columns come with types: Parquet and NumPy's npz."""
+"""Tables whose columns come with types: Parquet, NumPy's npz and pandas' DataFrame."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -10,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from retain.core.errors import RetainError
+from retain.tables.cells import cell_text
 from retain.tables.grid import by_name
 from retain.tables.limits import MAX_BYTES, require_at_most, require_shape
 from retain.tables.table import Table, listed
@@ -29,7 +32,10 @@ def read_parquet(path: Path) -> Table:
         if len(set(names)) < len(names):
             by_name(path, names, [pa.chunked_array([], pa.float64())] * len(names))
         # Text stays a dictionary until its full size is known: a long value may repeat often.
-        file = pyarrow.parquet.ParquetFile(source, read_dictionary=names)
+        # In nanoseconds, Spark's dates would wrap around after the year 2262.
+        file = pyarrow.parquet.ParquetFile(
+            source, read_dictionary=names, coerce_int96_timestamp_unit="us"
+        )
         columns = []
         for name in names:
             cells = file.read([name]).column(name)
@@ -38,7 +44,35 @@ def read_parquet(path: Path) -> Table:
             columns.append(_as_cells(cells))
     others = [field.name for field in fields if not _is_flat(field.type)]
     remark = f"{path}: left out {listed(others)}, as neither numbers, text nor dates"
-    return _table(path, names, columns, (remark,) if others else ())
+    table = _table(path, names, columns, [f.name for f in fields if pa.types.is_dictionary(f.type)])
+    return table.remarking(remark) if others else table
+
+
+def read_frame(frame: object) -> Table:
+    """Rows are numbered from 0, as for `iloc`. The index is a column only if it has a name."""
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise RetainError(f"a table is a file's path or a DataFrame, not {type(frame).__name__}")
+    path = Path("the DataFrame")
+    require_shape(path, *frame.shape)
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    named = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
+    columns = []
+    for _, series in named:
+        try:
+            cells = pa.table({"cells": pa.array(series, from_pandas=True)}).column(0)
+        except (pa.ArrowException, OverflowError, TypeError):
+            cells = None  # cells of several types
+        if cells is None or not _is_flat(cells.type):
+            texts = [cell_text(cell) for cell in series]
+            cells = pa.chunked_array(
+                [pa.array(texts, pa.large_string(), mask=np.array(series.isna()))]
+            )
+        columns.append(_as_cells(cells))
+    categorical = [str(name) for name, series in named if series.dtype == "category"]
+    table = _table(path, [str(name) for name, _ in named], columns, categorical)
+    return replace(table, lines=table.lines - 1)
 
 
 def read_npz(path: Path) -> Table:
@@ -83,22 +117,28 @@ def _table(
     path: Path,
     names: Sequence[str],
     columns: Sequence[pa.ChunkedArray],
-    remarks: tuple[str, ...],
+    categorical: Sequence[str],
     has_header: bool = True,
 ) -> Table:
     if not columns or not len(columns[0]):
         raise RetainError(f"{path} is empty")
     lines = np.arange(1, len(columns[0]) + 1)
-    return Table(path, by_name(path, names, columns), lines, "row", has_header, remarks=remarks)
+    named, labels = by_name(path, names, columns), {" ".join(n.split()) for n in categorical}
+    return Table(
+        path, named, lines, "row", has_header, source="typed", categorical=frozenset(labels)
+    )
 
 
 def _native(vector: np.ndarray) -> np.ndarray:
     if vector.dtype.kind == "S":
         return np.char.decode(vector)
-    return vector.astype(np.float64 if vector.dtype.kind == "f" else vector.dtype.newbyteorder("="))
+    return vector.astype(
+        np.float64 if vector.dtype == np.longdouble else vector.dtype.newbyteorder("=")
+    )
 
 
 def _is_flat(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
     is_opaque = pa.types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType)
     return not (pa.types.is_nested(kind) or is_bytes or is_opaque)
@@ -122,7 +162,13 @@ def _as_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_duration(kind):
         ticks = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
         return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), ticks)
-    is_exact = pa.types.is_integer(kind) and (pc.max(cells).as_py() or 0) < 2**53
-    if is_exact or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return cells.cast(pa.float64(), safe=False)
+    if kind in (pa.float32(), pa.float64()):
+        return cells  # widening would turn the label 0.1 into 0.10000000149
+    if pa.types.is_float16(kind):
+        return pa.chunked_array([cells.to_numpy().astype(str).astype(np.float64)])
+    if pa.types.is_decimal(kind):  # a direct cast is off in the last digit
+        return cells.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_integer(kind):
+        with suppress(pa.ArrowInvalid):  # numbers that a float cannot hold stay text
+            return cells.cast(pa.float64())
     return cells.cast(pa.large_string())

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retain.tables.cells import NO_NUMBER, Distinct, Reading, is_among, matches, to_floats
+from retain.tables.cells import NO_NUMBER, Distinct, is_among, matches, to_floats
+from retain.tables.conventions import UNKNOWN, Conventions
+from retain.tables.numerals import Reading
 from retain.tables.table import Table
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -42,7 +44,7 @@ def look_like_dates(texts: pa.Array) -> np.ndarray:
     return matches(texts, _MOMENT) & ~matches(texts, "")
 
 
-def read_dates(table: Table, name: str) -> Reading:
+def read_dates(table: Table, name: str, known: Conventions = UNKNOWN) -> Reading:
     """A time with no date falls on day 0."""
     distinct = Distinct.of(table.cells(name))
     shaped = look_like_dates(distinct.texts)
@@ -50,28 +52,30 @@ def read_dates(table: Table, name: str) -> Reading:
     dates = pc.dictionary_encode(parts.field("date"))
     texts, date_codes = dates.dictionary.to_pylist(), dates.indices.to_numpy()
 
-    readings = []
+    readings = {}
     for order in ("dmy", "mdy", "ymd"):
-        days = np.full(len(shaped), np.nan)
-        days[shaped] = np.array([_day_number(text, order) for text in texts])[date_codes]
-        readings.append(days)
-    days, *others = sorted(readings, key=lambda days: np.isnan(days).sum())
-    for other in others:
-        if np.isnan(other).sum() == np.isnan(days).sum():
-            differs = ~np.isclose(days, other, rtol=0, equal_nan=True)
-            problem = "does not show which part is the day: write dates like 2024-12-31"
-            table.refuse(name, differs[distinct.codes], problem)
+        readings[order] = np.full(len(shaped), np.nan)
+        readings[order][shaped] = np.array([_day_number(text, order) for text in texts])[date_codes]
+    failures = {order: np.isnan(days).sum() for order, days in readings.items()}
+    possible = [order for order in readings if failures[order] == min(failures.values())]
+    order = known.date_order if known.date_order in possible else possible[0]
+    days = readings[order]
+    differs = {one: ~np.isclose(days, readings[one], rtol=0, equal_nan=True) for one in readings}
+    for other in possible if order != known.date_order else ():
+        problem = "does not show which part is the day: write dates like 2024-12-31"
+        table.refuse(name, differs[other][distinct.codes], problem)
 
     days[shaped] += _share_of_day(parts)
     unreadable = np.isnan(days) & ~is_among(distinct.texts, NO_NUMBER)
-    return Reading(days[distinct.codes], unreadable[distinct.codes])
+    shown = Conventions(date_order=order) if np.any(list(differs.values())) else UNKNOWN
+    return Reading(days[distinct.codes], unreadable[distinct.codes], shown)
 
 
-def require_dates(table: Table, name: str) -> np.ndarray:
-    reading = read_dates(table, name)
+def require_dates(table: Table, name: str, known: Conventions = UNKNOWN) -> Reading:
+    reading = read_dates(table, name, known)
     problem = "is not a date like the column's others: write dates like 2024-12-31"
     table.refuse(name, reading.unreadable, problem)
-    return reading.values
+    return reading
 
 
 def _day_number(text: str, order: str) -> float:

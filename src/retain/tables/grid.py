@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from retain.core.errors import RetainError
-from retain.tables.cells import MISSING, matches
 from retain.tables.layout import HEAD_ROWS, Record, find_header, usual_width
 from retain.tables.limits import require_shape
-from retain.tables.numerals import decimal_mark_of
 from retain.tables.table import Table, key_of, quoted
 
-_CODE = r" *(0\d+|[+-]?\d{16,}) *"  # as floats these would lose zeros or digits
 _ROW_LABELS = re.compile(r"|unnamed: 0|__index_level_\d+__")
 
 
@@ -67,17 +62,13 @@ def grid_table(path: Path, blocks: list[Block], known: Collection[str], line_wor
     lines = np.concatenate([block.lines[row:] for block, row in starts.items()])
     require_shape(path, len(lines), width)
     order = np.argsort(lines) if (np.diff(lines) < 0).any() else None
-    mark = decimal_mark_of(pa.array([cell.strip() for record in body for cell in record.cells]))
-
-    def column(place: int) -> pa.ChunkedArray:
+    columns = []
+    for place in range(width):
         parts = [block.columns[place][row:] for block, row in starts.items()]
         cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks])
-        return _as_numbers(cells if order is None else cells.take(order), mark)
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = list(pool.map(column, range(width)))
+        columns.append(cells if order is None else cells.take(order))
     named = by_name(path, names or list(map(str, range(width))), columns)
-    table = Table(path, named, np.sort(lines), line_word, bool(names), mark)
+    table = Table(path, named, np.sort(lines), line_word, bool(names))
     blank = np.concatenate([block.blank_lines for block in blocks])
     if len(skipped := blank[(blank > start) & (blank < lines.max())]):
         remark = f"{path}: skipped empty rows, the first at {line_word} {skipped.min()}"
@@ -89,24 +80,6 @@ def _first_ragged(block: Block, start: int, width: int) -> list[tuple[int, int]]
     """The line and length of the first row from `start` on that is too short or too long."""
     ragged = ~are_blank(block.columns[width:], len(block.lines)) | (len(block.columns) < width)
     return [(line, len(block.columns)) for line in block.lines[start:][ragged[start:]][:1]]
-
-
-def _as_numbers(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray:
-    """A column of plain numbers becomes floats, which are smaller and quicker to use."""
-    texts = cells
-    if matches(cells[:HEAD_ROWS], _CODE).any():
-        return cells
-    if mark != ".":  # a point may then separate thousands
-        if pc.any(pc.match_substring(texts, ".")).as_py():
-            return cells
-        texts = pc.replace_substring(texts, ",", ".") if mark == "," else texts
-    with suppress(pa.ArrowInvalid):
-        return texts.cast(pa.float64())
-    with suppress(pa.ArrowInvalid):
-        texts = pc.ascii_trim_whitespace(texts)
-        missing = pc.is_in(pc.ascii_lower(texts), pa.array(MISSING))
-        return pc.if_else(missing, None, texts).cast(pa.float64())
-    return cells
 
 
 def by_name(

@@ -1,9 +1,10 @@
 """The network's inputs. Each is made from one column, by a rule that never changes."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_serializer
 
 from retain.tables.table import quoted
 
@@ -19,6 +20,15 @@ Scale = Annotated[float, Field(ge=1e-152, le=1e152)]
 
 class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+    @model_serializer(mode="wrap")
+    def _given_fields(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """So that a format 1 schema is written again as it was, without the later fields."""
+        given = {"kind", *self.model_fields_set}
+        return {name: value for name, value in serialize(self).items() if name in given}
 
 
 class Scaled(Stored):
@@ -46,8 +56,9 @@ class Scaled(Stored):
             scaled = f"{'max' if self.side == 'above' else 'min'}(0, {scaled})"
         return f"squash({scaled})"
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        scaled = (part_of(values, self.part) - self.centre) / self.scale
+    def scaled(self, series: np.ndarray) -> np.ndarray:
+        """The input for these values of its `part`."""
+        scaled = (series - self.centre) / self.scale
         scaled[np.isnan(scaled)] = 0
         if self.side:
             scaled = np.maximum(scaled, 0) if self.side == "above" else np.minimum(scaled, 0)
@@ -76,14 +87,16 @@ class Flag(Stored):
 class Category(Stored):
     kind: Literal["category"] = "category"
     column: str
-    key: str
+    key: str | None  # None once a rare value has been erased; the input is then always 0
 
     @property
     def name(self) -> str:
-        return f"{self.column}={self.key}"
+        return f"{self.column} (erased)" if self.key is None else f"{self.column}={self.key}"
 
     @property
     def rule(self) -> str:
+        if self.key is None:
+            return "0"
         return f"1 if {quoted(self.column)} is {self.key!r}, else 0"
 
 

@@ -5,22 +5,76 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from retain.tables.cells import Distinct, Reading
+from retain.tables.cells import NO_NUMBER, Distinct, is_among, matches
 from retain.tables.dates import look_like_dates, read_dates
 from retain.tables.labels import Labels, read_labels
-from retain.tables.numerals import read_numbers
+from retain.tables.numerals import Reading, read_numbers
+from retain.tables.spread import MIN_ROWS
 from retain.tables.table import Table, key_of
 
-Kind = Literal["number", "date", "category", "empty", "identifier", "dropped"]
+Kind = Literal["number", "date", "category", "text", "empty", "identifier", "dropped"]
 MAX_NEW_CATEGORIES = 256  # for a column, from one table
 _FEW = 20
-_USUAL_ROWS = 5
-_IDENTIFIER_NAME = re.compile(r"(.*[ _.-])?id|index|row")
+_IDENTIFIER_NAME = re.compile(r"(.* )?id|index|row")
+_CODE_NAME = re.compile(r"(.* )?(id|(?<!of )code|zip|(zip|post|postal) ?code|plz|fips|sku)")
 _ADDRESS = re.compile(r"\S@\S+\.\w|://|\bwww\.")
 
 
 def kind_of(table: Table, name: str) -> Kind:
+    kind = kind_of_cells(table, name)
+    if kind != "number":
+        return kind
+    if table.find(name) in table.categorical:
+        return "category"
+    is_named, is_written = _CODE_NAME.fullmatch(_words(name)), is_written_as_code(table, name)
+    if is_named or is_written:
+        reading = read_numbers(table, name)
+        filled = reading.values[~np.isnan(reading.values)]
+        if is_written or np.array_equal(filled, filled.round()):
+            if not _identifies_rows(table, name):
+                return "category"
+            if has_leading_zeros(table, name) and _FEW < len(filled) == len(np.unique(filled)):
+                return "identifier"
+    return "number"
+
+
+def has_leading_zeros(table: Table, name: str) -> bool:
+    """Whether zeros pad the column's numbers, as in 02134, and are not one cell's slip."""
+    texts, counts = _filled_texts(table, name)
+    padded = counts[matches(texts, r"0\d+(\.\d+)?")].sum()
+    is_whole = matches(texts, r"\d+").all()
+    return bool(padded and is_whole and (_one_length(texts) or 20 * padded >= counts.sum()))
+
+
+def is_written_as_code(table: Table, name: str) -> bool:
+    """Leading zeros, more digits than a float has, or digits that a typed file holds as text."""
+    texts, _ = _filled_texts(table, name)
+    digits = r"\d{5,}" if table.source == "typed" else r"\d{16,}"
+    is_code = len(texts) and matches(texts, digits).all() and _one_length(texts)
+    return bool(is_code) or has_leading_zeros(table, name)
+
+
+def _filled_texts(table: Table, name: str) -> tuple[pa.Array, np.ndarray]:
+    """The distinct cells of a column of text, and the rows that each is on."""
+    cells = table.cells(name)
+    distinct = Distinct.of(cells[:0] if pa.types.is_floating(cells.type) else cells)
+    filled = ~is_among(distinct.texts, NO_NUMBER)
+    return distinct.texts.filter(filled), distinct.counts[filled]
+
+
+def _one_length(texts: pa.Array) -> bool:
+    return len(pc.utf8_length(texts).unique()) == 1
+
+
+def _words(name: str) -> str:
+    """customerID and CUSTOMER_ID are both "customer id", and AMOUNT_PAID does not end in "id"."""
+    return key_of(re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[_.-]", " ", name))
+
+
+def kind_of_cells(table: Table, name: str) -> Kind:
+    """The kind, if all that looks like a number is taken for one."""
     numbers = read_numbers(table, name)
     filled = numbers.values[~np.isnan(numbers.values)]
     if not len(filled) and not numbers.unreadable.any():
@@ -32,7 +86,7 @@ def kind_of(table: Table, name: str) -> Kind:
             dates = read_dates(table, name)
             if not dates.unreadable.any() or (not len(filled) and is_mostly(table, name, dates)):
                 return "date"
-    is_named_identifier = _IDENTIFIER_NAME.fullmatch(key_of(name)) or name.endswith(("Id", "ID"))
+    is_named_identifier = _IDENTIFIER_NAME.fullmatch(_words(name))
     if is_mostly(table, name, numbers):
         counts = is_named_identifier and np.array_equal(filled, filled.round())
         return "identifier" if counts and _FEW < len(filled) == len(np.unique(filled)) else "number"
@@ -50,22 +104,20 @@ def is_mostly(table: Table, name: str, reading: Reading) -> bool:
     return len(np.unique(values)) > max(10, len(words.unique()))
 
 
-def storable_categories(labels: Labels) -> list[str]:
+def storable_categories(labels: Labels, min_rows: int = MIN_ROWS) -> list[str]:
     """Rare values teach nothing and may be personal, as addresses are, so they are not stored."""
-    counts = labels.counts
-    keys = []
-    for index in sorted(np.flatnonzero(counts > 1), key=lambda i: (-counts[i], labels.keys[i])):
-        key = labels.keys[index]
-        is_plain = len(counts) <= _FEW and len(key) <= 30 and key.count(" ") < 3
-        if (is_plain or counts[index] >= _USUAL_ROWS) and not _ADDRESS.search(key):
-            keys.append(key)
-    return keys[:MAX_NEW_CATEGORIES]
+    counts, keys = labels.counts, labels.keys
+    common = sorted(np.flatnonzero(counts >= min_rows), key=lambda i: (-counts[i], keys[i]))
+    return [keys[i] for i in common if not _ADDRESS.search(keys[i])][:MAX_NEW_CATEGORIES]
 
 
 def _identifies_rows(table: Table, name: str) -> bool:
-    """Whether most rows hold something that cannot be a category."""
+    """Whether most rows hold something that cannot be a category, even in a longer table."""
     if len(table.cells(name).unique()) > max(1000, 0.9 * len(table)):
         return True  # so many distinct cells need no closer look
     labels = read_labels(table, name)
-    stored = labels.numbered(dict.fromkeys(storable_categories(labels), 0)) == 0
+    keys = storable_categories(labels)
+    if len(labels.keys) <= _FEW:
+        keys += [k for k in storable_categories(labels, 2) if len(k) <= 30 and k.count(" ") < 3]
+    stored = labels.numbered(dict.fromkeys(keys, 0)) == 0
     return bool(2 * stored.sum() < labels.counts.sum())

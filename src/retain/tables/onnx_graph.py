@@ -14,6 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from retain.tables import Schema
 from retain.tables.inputs import LINEAR_RANGE, PERIOD_DAYS, Category, Flag, Scaled
 from retain.tables.model_file import ModelFile
+from retain.tables.spread import Range
 
 _OPSET, _IR_VERSION = 17, 8
 _ACTIVATIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "identity": "Identity"}
@@ -40,14 +41,14 @@ class _Graph:
 
 def columns_of(schema: Schema) -> list[dict[str, Any]]:
     """The graph's input columns. A category is given as its place in `categories`."""
-    categories: dict[str, list[str]] = {one.column: [] for one in schema.encoding}
+    columns = [column for column in schema.used_columns if column.kind != "text"]
+    categories: dict[str, list[str]] = {column.name: [] for column in columns}
     for one in schema.encoding:
-        if isinstance(one, Category):
+        if isinstance(one, Category) and one.key is not None and one.column in categories:
             categories[one.column].append(one.key)
     return [
         {"name": column.name, "kind": column.kind, "categories": categories[column.name]}
-        for column in schema.columns
-        if column.name in categories
+        for column in columns
     ]
 
 
@@ -74,6 +75,9 @@ def to_onnx(file: ModelFile) -> ModelProto:
         values = graph.add(
             "Add", graph.add("Mul", values, schema.target_scale), schema.target_centre
         )
+        if schema.target_bend:  # runtimes have no Sinh for float64
+            halves = graph.add("Exp", values), graph.add("Exp", graph.add("Neg", values))
+            values = graph.add("Mul", graph.add("Sub", *halves), schema.target_bend / 2)
         graph.add("Cast", values, to=number, output="prediction")
         outputs = [describe("prediction", number, ["rows"])]
     else:
@@ -102,14 +106,17 @@ def _encoded(graph: _Graph, schema: Schema, columns: Sequence[dict[str, Any]]) -
     table = graph.add("Cast", "inputs", to=TensorProto.DOUBLE)
     numbers = {column["name"]: number for number, column in enumerate(columns)}
     blocks, places = [], []
+    by_name = {column.name: column for column in schema.columns}
+    is_zero = [low == high for low, high in zip(*schema.bounds(), strict=True)]  # retired or erased
     for kind in (Scaled, Flag, Category):
         own = [place for place, one in enumerate(schema.encoding) if isinstance(one, kind)]
+        own = [place for place in own if not is_zero[place]]
         if not own:
             continue
         inputs: list[Any] = [schema.encoding[place] for place in own]
         cells = graph.add("Gather", table, [numbers[one.column] for one in inputs], axis=1)
         if kind is Scaled:
-            block = _scaled(graph, cells, inputs)
+            block = _scaled(graph, cells, inputs, [by_name[one.column].limits for one in inputs])
         elif kind is Flag:
             block = graph.add("Xor", _missing(graph, cells), [o.kind == "present" for o in inputs])
         else:
@@ -117,16 +124,20 @@ def _encoded(graph: _Graph, schema: Schema, columns: Sequence[dict[str, Any]]) -
             block = graph.add("Equal", cells, np.array(codes, float))
         blocks.append(graph.add("Cast", block, to=TensorProto.FLOAT))
         places += own
-    return graph.add("Gather", graph.add("Concat", *blocks, axis=1), np.argsort(places), axis=1)
+    order = np.full(schema.width, len(places))  # the place of a last column of zeros
+    order[places] = np.arange(len(places))
+    padded = graph.add("Pad", graph.add("Concat", *blocks, axis=1), [0, 0, 0, 1])
+    return graph.add("Gather", padded, order, axis=1)
 
 
-def _scaled(graph: _Graph, cells: str, inputs: Sequence[Scaled]) -> str:
-    add, values = graph.add, cells
+def _scaled(graph: _Graph, cells: str, inputs: Sequence[Scaled], limits: Sequence[Range]) -> str:
+    add, (lows, highs) = graph.add, np.array(limits, float).T
+    values = add("Min", add("Max", cells, lows), highs)
     periods = [PERIOD_DAYS.get(one.part.partition("_")[0], math.inf) for one in inputs]
     if (is_wave := np.isfinite(periods)).any():
         phases = [math.pi / 2 * one.part.endswith("cos") for one in inputs]
         angles = add("Add", add("Mul", cells, 2 * math.pi / np.array(periods)), phases)
-        values = add("Where", is_wave, add("Sin", angles), cells)
+        values = add("Where", is_wave, add("Sin", angles), values)
     values = add("Sub", values, [float(one.centre) for one in inputs])
     values = add("Div", values, [float(one.scale) for one in inputs])
     values = add("Where", _missing(graph, cells), 0.0, values)

@@ -1,23 +1,34 @@
 """Opening a table, whatever its format."""
 
+import os
 import re
 import stat
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from retain.core.errors import RetainError, one_line
-from retain.tables.arrays import read_npz, read_parquet
+from retain.tables.arrays import read_frame, read_npz, read_parquet
+from retain.tables.cells import matches
 from retain.tables.delimited import read_delimited
 from retain.tables.grid import are_blank
+from retain.tables.layout import HEAD_ROWS
 from retain.tables.limits import MAX_BYTES, require_at_most
+from retain.tables.numerals import decimal_mark_of, plain_numbers
 from retain.tables.schema import Schema
-from retain.tables.table import Table, key_of, quoted
+from retain.tables.table import Table, key_of
+from retain.tables.totals import refuse_totals
 from retain.tables.workbook import read_workbook
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _FORMATS = "CSV, TSV, Parquet, xlsx or npz"
 _OTHER_FORMATS = {
@@ -29,24 +40,70 @@ _OTHER_FORMATS = {
     rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[': "JSON",
     rb"(?i)\s*<(\?xml|!doctype|html|table)": "HTML or XML",
 }
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?")
+_CODE = r" *(0\d.*|[+-]?\d{16,}) *"  # as floats these would lose zeros or digits
 
 
-def read_table(path: str | Path, target: str | None = None, schema: Schema | None = None) -> Table:
-    """The `target`'s name or a known `schema` settles where the header is."""
-    path = Path(path).expanduser()
+def read_table(
+    source: "str | os.PathLike[str] | DataFrame",
+    target: str | None = None,
+    schema: Schema | None = None,
+    verbatim: Collection[str] = (),
+) -> Table:
+    """A file or a DataFrame. The `target`'s name or a known `schema` settles where the header is.
+
+    The cells of the `verbatim` columns are kept as they are written, even if they are numbers.
+    """
     names = [] if schema is None else [schema.target, *(column.name for column in schema.columns)]
     known = {key_of(name) for name in (names if target is None else [target, *names])}
     try:
-        table = _read(path, known)
+        is_file = isinstance(source, str | os.PathLike)
+        table = _read(Path(source).expanduser(), known) if is_file else read_frame(source)
     except OSError as error:
         raise RetainError(one_line(error)) from error
     if not table.columns:
-        raise RetainError(f"{path} has no named columns")
+        raise RetainError(f"{table.path} has no named columns")
     if not table.has_header:
         table = _numbered_as_before(table, schema)
-    _refuse_totals(table)
+    if table.source != "typed":
+        table = replace(table, decimal_mark=_decimal_mark(table, schema))
+        if schema is not None:
+            labels = (c.name for c in schema.columns if c.kind not in ("number", "date"))
+            verbatim = [*verbatim, schema.target, *labels]
+        _convert_numbers(table, {key_of(name) for name in (*verbatim, target or "")})
+    refuse_totals(table)
     return table
+
+
+def _decimal_mark(table: Table, schema: Schema | None) -> str | None:
+    """The mark that the first rows prove, unless the model knows the columns to differ in it."""
+    names = table.names
+    if schema is not None:
+        conventions = {c.name: c.conventions for c in schema.columns if c.kind == "number"}
+        if schema.task == "regression":
+            conventions[schema.target] = schema.target_conventions
+        marks = {known.decimal_mark for known in conventions.values()}
+        if {".", ","} <= marks:
+            return None
+        if marks - {None}:
+            names = [name for name in conventions if name in table]
+    head = [chunk for name in names for chunk in table.cells(name)[:HEAD_ROWS].chunks]
+    texts = pa.chunked_array(head, pa.string()).combine_chunks()
+    return decimal_mark_of(pc.utf8_trim_whitespace(texts))
+
+
+def _convert_numbers(table: Table, verbatim: Collection[str]) -> None:
+    """Replace the columns of plain numbers by floats, which are smaller and quicker to use."""
+
+    def convert(name: str) -> None:
+        cells = table.columns[name]
+        values = None if key_of(name) in verbatim else plain_numbers(cells, table.decimal_mark)
+        if values is not None:
+            is_whole = not (values > np.floor(values)).any()
+            if not matches(cells if is_whole else cells[:HEAD_ROWS], _CODE).any():
+                table.columns[name] = pa.chunked_array([values])
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(convert, table.names))
 
 
 def _read(path: Path, known: Collection[str]) -> Table:
@@ -108,17 +165,3 @@ def _numbered_as_before(table: Table, schema: Schema | None) -> Table:
                 f"{len(expected)}, or {len(expected) - 1} without the target"
             )
     return replace(table, columns=dict(zip(names, columns, strict=True)))
-
-
-def _refuse_totals(table: Table) -> None:
-    """A spreadsheet's line of totals would pass for one huge row."""
-    last = [cells[-1].as_py() for cells in table.columns.values()]
-    words = [cell for cell in last if isinstance(cell, str) and _TOTAL.fullmatch(key_of(cell))]
-    for cells in table.columns.values() if words and len(table) > 2 else ():
-        if cells.type == pa.float64():
-            values = cells.to_numpy()
-            with np.errstate(all="ignore"):
-                is_sum = values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)
-            if is_sum:
-                place = f"{table.path}, {table.line(len(table) - 1)}"
-                raise RetainError(f"{place}: {quoted(words[0])} sums the rows above: delete it")

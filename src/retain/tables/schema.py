@@ -1,7 +1,7 @@
 """How a table's columns become a network's inputs and targets."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -9,78 +9,105 @@ from pydantic import ValidationError, model_validator
 
 from retain.core.errors import RetainError
 from retain.tables import limits, wording
+from retain.tables.cells import MISSING
 from retain.tables.columns import Column
-from retain.tables.inputs import Category, Finite, Input, Scale, Scaled, Stored
-from retain.tables.labels import label_key
-from retain.tables.numerals import require_numbers
-from retain.tables.table import Table, key_of, quoted
-from retain.tables.target import (
-    TaskType,
-    centre_and_scale,
-    choose_task,
-    labels_like,
-    rows_with_target,
-    with_new_labels,
-)
+from retain.tables.conventions import Conventions
+from retain.tables.encoding import EncodedColumn, bounds_of
+from retain.tables.inputs import Category, Input, Scaled
+from retain.tables.kinds import Kind
+from retain.tables.table import Table, key_of, listed, quoted
+from retain.tables.target import Target
+
+_BLOCK_VALUES = 2**22
+_FEWEST_BLOCK_ROWS = 256
 
 
-class Schema(Stored):
+class Schema(Target):
     """It only ever grows at the end, so a trained network and its sketch stay valid."""
 
-    target: str
-    task: TaskType
-    labels: tuple[str, ...] = ()  # the classes' names, in the order of the outputs
-    target_centre: Finite = 0.0  # a value is output * target_scale + target_centre
-    target_scale: Scale = 1.0
     columns: tuple[Column, ...]
     encoding: tuple[Input, ...] = ()
 
     @classmethod
     def infer(
-        cls, table: Table, target: str, task: str | None = None, drop: Sequence[str] = ()
+        cls,
+        table: Table,
+        target: str,
+        task: str | None = None,
+        drop: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        text: Sequence[str] = (),
     ) -> "Schema":
-        """Rows without a target play no part, here or in `extended`."""
-        target, dropped = table.find(target), {table.find(name) for name in drop}
-        if target in dropped:
-            raise RetainError(f"{quoted(target)} cannot be both the target and dropped")
-        columns = tuple(
-            Column(name=name, kind="dropped" if name in dropped else "empty")
-            for name in table.names
-            if name != target
-        )
-        schema = cls.model_construct(
-            target=target, task=choose_task(table, target, task), columns=columns
-        )
-        table = schema.labelled(table)
-        if schema.task == "regression":
-            centre, scale = centre_and_scale(table, target)
-            schema = schema.model_copy(update={"target_centre": centre, "target_scale": scale})
-        schema = schema._extended(table)
-        if not schema.width:
+        """Rows without a target play no part, here or in `extended`.
+
+        A `text` column has no inputs here: the caller encodes its `texts`.
+        """
+        target = table.find(target)
+        if target in map(table.find, categorical):
+            categorical = [name for name in categorical if table.find(name) != target]
+            task = task or "classification"
+        kinds = _declared(table, target, {"dropped": drop, "category": categorical, "text": text})
+        columns = tuple(_column(name, kinds.get(name)) for name in table.names if name != target)
+        schema = cls.model_construct(**dict(Target.of(table, target, task)), columns=columns)
+        schema = schema._extended(schema.labelled(table), is_first=True)
+        if not schema.width and not schema.text_columns:
             raise RetainError(
-                f"{table.path} has no column to learn from: "
-                "all but the target are constant, empty, identifiers or dropped"
+                f"{table.path} has no column to learn from: all but the target are constant, "
+                "empty, identifiers or dropped, or have no category on 5 rows"
             )
         return schema
 
-    def extended(self, table: Table) -> "Schema":
-        """With new classes and inputs appended. Earlier rows are 0 in every new input."""
-        table.require(self._places())
-        return self._extended(self.labelled(table))
+    def extended(
+        self, table: Table, add: Sequence[str] = (), categorical: Sequence[str] = ()
+    ) -> "Schema":
+        """With new classes and inputs appended. Earlier rows are 0 in every new input.
 
-    def with_labels_of(self, table: Table) -> "Schema":
-        """With new classes appended, and the same inputs."""
-        if self.task == "regression":
-            return self
-        return self.model_copy(update={"labels": with_new_labels(self.labels, table, self.target)})
+        `add` and `categorical` name columns to take in: new, dropped or retired ones.
+        """
+        columns = {key_of(column.name): column for column in self.columns}
+        names = [name for name in add if table.find(name) not in map(table.find, categorical)]
+        kinds = _declared(table, self.target, {"empty": names, "category": categorical})
+        for name, kind in kinds.items():
+            old = columns.get(key_of(name))
+            if old is None or old.kind in ("dropped", "identifier", "empty"):
+                columns[key_of(name)] = _column(name, kind).changed(optional=True)
+            elif kind in ("empty", old.kind):
+                columns[key_of(name)] = old.changed(retired=False)
+            else:
+                raise RetainError(
+                    f"the model learned {quoted(name)} as a {old.kind}: to make it categorical, "
+                    "retire it and add it under another name"
+                )
+        schema = self.changed(columns=tuple(columns.values()))
+        schema._require_columns(table)
+        return schema._extended(schema.labelled(table), is_first=False)
+
+    def retired(self, names: Sequence[str]) -> "Schema":
+        """Tables need no longer have these columns, and their inputs are 0 from now on."""
+        columns = {key_of(column.name): column for column in self.columns}
+        for name in names:
+            if key_of(name) not in columns:
+                has = listed([column.name for column in self.columns])
+                raise RetainError(f"the model has no column {quoted(name)} to retire: it has {has}")
+            columns[key_of(name)] = columns[key_of(name)].changed(retired=True)
+        schema = self.changed(columns=tuple(columns.values()))
+        if not schema.used_columns:
+            raise RetainError(f"without {listed(names)} the model has no column to learn from")
+        return schema
+
+    @property
+    def used_columns(self) -> list[Column]:
+        """Those that the predictions depend on."""
+        places = self._places()
+        return [c for c in self.columns if not c.retired and (c.name in places or c.kind == "text")]
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [column.name for column in self.columns if column.kind == "text"]
 
     @property
     def width(self) -> int:
         return len(self.encoding)
-
-    @property
-    def classes(self) -> int | None:
-        return len(self.labels) if self.task == "classification" else None
 
     @property
     def input_names(self) -> list[str]:
@@ -93,62 +120,53 @@ class Schema(Stored):
         numbers = [str(number) for number in range(len(names))]
         return numbers if names == set(numbers) else []
 
-    def labelled(self, table: Table) -> Table:
-        """The rows that have a target."""
-        return rows_with_target(table, self.target, self.task)
-
     def inputs(self, table: Table) -> np.ndarray:
         """float32 [rows, width]. The table need not hold the target."""
-        table.require(self._places())
         size, most = len(table) * self.width, limits.MAX_ENCODED_VALUES
         limits.require_at_most(table.path, size, most, "values once encoded")
-        encoded = np.empty((len(table), self.width), np.float32)
-        places = self._places()
-        for column in self.columns:
-            if own := places[column.name]:
-                values = column.encode(table, [self.encoding[place] for place in own])
-                for place, vector in zip(own, values, strict=True):
-                    encoded[:, place] = vector
+        encoded, start = np.empty((len(table), self.width), np.float32), 0
+        for block in self.blocks(table):
+            encoded[start : start + len(block)] = block
+            start += len(block)
         return encoded
 
-    def targets(self, table: Table) -> np.ndarray:
-        """int64 [rows], with -1 for a label that is not known, or scaled float32 [rows, 1]."""
-        if self.task == "regression":
-            values = require_numbers(table, self.target)
-            table.refuse(self.target, np.isnan(values), "is no target: fill it or delete the row")
-            scaled = (values - self.target_centre) / self.target_scale
-            table.refuse(self.target, np.abs(scaled) > 1e15, "is too far from the other targets")
-            return scaled.astype(np.float32)[:, None]
-        labels = labels_like(self.labels, table, self.target)
-        table.refuse(self.target, labels.codes < 0, "is no target: fill it or delete the row")
-        return labels.numbered({label_key(label): n for n, label in enumerate(self.labels)})
+    def blocks(self, table: Table, rows: int | None = None) -> Iterator[np.ndarray]:
+        """`inputs`, so many `rows` at a time. A bad cell is refused before the first block."""
+        self._require_columns(table)
+        columns = list(self._encoded(table))
+        rows = rows or max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // max(1, self.width))
+        for start in range(0, len(table), rows):
+            block = np.zeros((min(rows, len(table) - start), self.width), np.float32, order="F")
+            for column in columns:
+                column.write(slice(start, start + rows), block)
+            yield np.ascontiguousarray(block)
 
-    def decode(self, predictions: np.ndarray) -> np.ndarray:
-        """Class numbers [n] to labels [n], or scaled values [n, 1] to the target's units [n]."""
-        if self.task == "regression":
-            values = np.asarray(predictions, np.float64).reshape(-1)
-            return values * self.target_scale + self.target_centre
-        return np.array(self.labels, object)[np.asarray(predictions)]
+    def texts(self, table: Table, name: str) -> list[str]:
+        """The cells of a text column, for an encoder; "" where missing or retired."""
+        if any(column.retired and column.name == name for column in self.columns):
+            return [""] * len(table)
+        texts = (text.strip() for text in table.texts(name))
+        return ["" if text.lower() in MISSING else text for text in texts]
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest value of each input, as float32 [width]."""
+        columns = {column.name: column for column in self.columns}
+        bounds = [bounds_of(columns[one.column], one) for one in self.encoding]
+        low, high = np.array(bounds, np.float32).reshape(-1, 2).T.copy()
+        return low, high
 
     def notes(self, table: Table) -> list[str]:
         """Lines for the user about whatever in this table the model does not get to see."""
-        notes = [*table.remarks, *wording.column_notes(self.target, self.columns, table)]
-        places = self._places()
-        for column in self.columns:
-            if column.name in table and (own := places[column.name]):
-                notes += wording.value_notes(column, [self.encoding[n] for n in own], table)
-        if self.target in table:
-            notes += wording.target_notes(self.target, self.task, table)
-        return notes
+        return [
+            *table.remarks,
+            *wording.column_notes(self.target, self.columns, self._places(), table),
+            *wording.value_notes(self._encoded(table), table),
+            *(wording.target_notes(self, table) if self.target in table else ()),
+        ]
 
     def describe(self) -> str:
         """Several lines: the target, then how each input is made."""
-        if self.task == "classification":
-            outputs = "the classes, in order: " + ", ".join(map(repr, self.labels))
-        else:
-            outputs = f"output * {self.target_scale:.10g} + {self.target_centre:.10g}"
-        target = f"target {quoted(self.target)} ({self.task}): {outputs}"
-        return "\n".join([target, *wording.description(self.columns, self.encoding)])
+        return "\n".join(wording.description(self, self.columns, self.encoding))
 
     def to_json(self) -> str:
         return self.model_dump_json()
@@ -167,9 +185,11 @@ class Schema(Stored):
         names = [self.target, *(column.name for column in self.columns)]
         if len(set(map(key_of, names))) < len(names):
             raise ValueError("two columns share a name")
-        if len(set(map(label_key, self.labels))) < len(self.labels):
+        if len(set(map(self._key, self.labels))) < len(self.labels):
             raise ValueError("two classes share a label")
-        if bool(self.labels) != (self.task == "classification") or not self.encoding:
+        if not all(0 <= number < len(self.labels) for number in self.former_labels.values()):
+            raise ValueError("a former label has no class")
+        if bool(self.labels) != (self.task == "classification") or not self.used_columns:
             raise ValueError("it lacks inputs, or its labels do not suit its task")
         columns = {column.name: column for column in self.columns}
         for one in self.encoding:
@@ -184,21 +204,54 @@ class Schema(Stored):
                 raise ValueError(f"the input {quoted(one.name)} does not suit its column")
         return self
 
-    def _extended(self, table: Table) -> "Schema":
-        columns, encoding, places = [], list(self.encoding), self._places()
+    def _extended(self, table: Table, is_first: bool) -> "Schema":
+        columns, new, places = [], list[Input](), self._places()
         for column in self.columns:
-            if column.name in table:
-                own = [self.encoding[place] for place in places[column.name]]
-                column, added = column.extended(table, own, is_first=not self.encoding)
-                encoding += added
+            if column.name in table and not column.retired:
+                own = [self.encoding[place] for place in places.get(column.name, ())]
+                column, added = column.extended(table, own, is_first)
+                new += added
             columns.append(column)
-        limits.require_at_most(table.path, len(encoding), limits.MAX_INPUTS, "inputs once encoded")
-        grown = self.model_copy(update={"columns": tuple(columns), "encoding": tuple(encoding)})
-        return grown.with_labels_of(table)
+        if is_first:
+            limits.require_at_most(table.path, len(new), limits.MAX_INPUTS, "inputs once encoded")
+        elif self.width + len(new) > limits.MAX_INPUTS:
+            # A model at the limit can still be updated: new categories then count as unknown.
+            new = sorted(new, key=lambda one: isinstance(one, Category))
+        encoding = (*self.encoding, *new)[: limits.MAX_INPUTS]
+        return self.changed(columns=tuple(columns), encoding=encoding).with_labels_of(table)
 
     def _places(self) -> dict[str, list[int]]:
-        """The numbers of each column's inputs."""
+        """The numbers of the inputs of each column that has any."""
         places = defaultdict(list)
         for place, one in enumerate(self.encoding):
             places[one.column].append(place)
-        return places
+        return dict(places)
+
+    def _encoded(self, table: Table) -> Iterator[EncodedColumn]:
+        places = self._places()
+        for column in self.used_columns:
+            if column.name in table and column.name in places:
+                inputs = {place: self.encoding[place] for place in places[column.name]}
+                yield EncodedColumn(column, inputs, table)
+
+    def _require_columns(self, table: Table) -> None:
+        table.require(column.name for column in self.used_columns if not column.optional)
+
+
+def _declared(table: Table, target: str, names: dict[Kind, Sequence[str]]) -> dict[str, Kind]:
+    """The kinds that the user gave, by the columns' names as the table spells them."""
+    kinds: dict[str, Kind] = {}
+    words = {"category": "categorical", "empty": "added"}
+    for kind, given in names.items():
+        for name in map(table.find, given):
+            is_target = key_of(name) == key_of(target)
+            if is_target or kinds.setdefault(name, kind) != kind:
+                first = "the target" if is_target else words.get(kinds[name], kinds[name])
+                both = f"{first} and {words.get(kind, kind)}"
+                raise RetainError(f"{quoted(name)} cannot be both {both}")
+    return kinds
+
+
+def _column(name: str, kind: Kind | None) -> Column:
+    conventions = Conventions(codes=True if kind == "category" else None)
+    return Column(name=name, kind=kind or "empty", conventions=conventions)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from retain.core.errors import RetainError
 from retain.tables.columns import Column
-from retain.tables.kinds import kind_of
+from retain.tables.kinds import kind_of, kind_of_cells
 from retain.tables.labels import read_labels
 from retain.tables.limits import MAX_TASKS, require_at_most
 from retain.tables.table import Table, quoted
@@ -55,7 +55,7 @@ def choose_test_rows(
 
 def _comparable(table: Table, name: str) -> np.ndarray:
     """A number for each cell, which is the same for cells that mean the same; NaN if missing."""
-    kind = kind_of(table, name)
+    kind = kind_of_cells(table, name)
     if kind in ("number", "date"):
         return Column(name=name, kind=kind).values(table)
     codes = read_labels(table, name).codes

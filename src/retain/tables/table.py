@@ -8,11 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from retain.core.errors import RetainError
+from retain.tables.cells import as_shown, numbers_as_text
 
 _SHOWN_CHARACTERS = 40
 _SHOWN_NAMES = 8
@@ -34,7 +37,7 @@ def listed(texts: Sequence[str]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Each column is float64 where the file left no doubt about that, and text otherwise."""
+    """Each column holds floats where the file left no doubt about that, and text otherwise."""
 
     path: Path
     columns: dict[str, pa.ChunkedArray]
@@ -43,6 +46,8 @@ class Table:
     has_header: bool = True
     decimal_mark: str | None = None  # if the file as a whole shows which it uses
     semicolons: bool = False  # common in countries that write 1234 as 1.234
+    source: Literal["text", "sheet", "typed"] = "text"  # typed: Parquet, npz or a DataFrame
+    categorical: frozenset[str] = frozenset()  # columns whose type says that they hold labels
     remarks: tuple[str, ...] = ()  # about parts of the file that were not read
     selection: np.ndarray | None = None  # so that taking rows copies no cells
 
@@ -80,6 +85,13 @@ class Table:
         cells = self.columns[self.find(name)]
         return cells if self.selection is None else cells.take(self.selection)
 
+    def texts(self, name: str) -> list[str]:
+        """A column's cells as the file has them, if it was read `verbatim`; "" where empty."""
+        cells = self.cells(name)
+        if pa.types.is_floating(cells.type):
+            cells = pc.if_else(cells.is_nan(), None, numbers_as_text(cells.combine_chunks()))
+        return as_shown(cells).fill_null("").to_pylist()
+
     def take(self, rows: np.ndarray) -> Table:
         """The rows with these numbers, or those where a mask is true."""
         current = np.arange(len(self)) if self.selection is None else self.selection
@@ -99,8 +111,7 @@ class Table:
         """Raise for the first cell of a column that is marked as wrong, if any is."""
         if wrong.any():
             row = int(wrong.argmax())
-            cell = self.cells(name)[row].as_py()
-            text = f"{cell:.15g}" if isinstance(cell, float) else (cell or "").strip()
+            text = self.take(np.array([row])).texts(name)[0].strip()
             raise RetainError(f"{self.place(row, name)}: {quoted(text)} {problem}")
 
     @cached_property

@@ -1,30 +1,36 @@
 """Writing predictions."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from retain.core.files import as_cell, replacing
 
-_BATCH_ROWS = 50_000
+Columns = Mapping[str, np.ndarray | Sequence]
+_BATCH_CELLS = 200_000
 
 
-def write_predictions(path: str | Path, columns: Mapping[str, np.ndarray | Sequence]) -> None:
-    """A CSV in UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    vectors = [v if isinstance(v, np.ndarray) else np.array(v, object) for v in columns.values()]
+def write_predictions(path: str | Path, blocks: Columns | Iterable[Columns]) -> None:
+    """A CSV in UTF-8, from whole columns or from one block of rows after another.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(as_cell, columns))
-        for start in range(0, max(map(len, vectors)), _BATCH_ROWS):
-            batch = [_cells(vector[start : start + _BATCH_ROWS]) for vector in vectors]
-            writer.writerows(zip(*batch, strict=True))
+        for number, columns in enumerate([blocks] if isinstance(blocks, Mapping) else blocks):
+            if not number:
+                writer.writerow(map(as_cell, columns))
+            rows = max(1, _BATCH_CELLS // len(columns))
+            for start in range(0, max(map(len, columns.values())), rows):
+                batch = [_cells(vector[start : start + rows]) for vector in columns.values()]
+                writer.writerows(zip(*batch, strict=True))
 
 
-def _cells(vector: np.ndarray) -> list[str]:
-    texts = vector.astype(str).tolist()  # a float32 gets no more digits than it has
-    if vector.dtype.kind in "iuf":
-        return texts
+def _cells(vector: np.ndarray | Sequence) -> list[str]:
+    if isinstance(vector, np.ndarray) and vector.dtype.kind in "iuf":
+        return vector.astype(str).tolist()  # a float32 gets no more digits than it has
+    texts = list(map(str, vector))
     safe = {text: as_cell(text) for text in set(texts)}
     return [safe[text] for text in texts]
