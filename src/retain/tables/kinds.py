@@ -17,6 +17,7 @@ from retain.tables.table import Table, key_of
 Kind = Literal["number", "date", "category", "text", "empty", "identifier", "dropped"]
 MAX_NEW_CATEGORIES = 256  # for a column, from one table
 _FEW = 20
+_PADDED_SHARE = 0.05
 _IDENTIFIER_NAME = re.compile(r"(.* )?id|index|row")
 _CODE_NAME = re.compile(r"(.* )?(id|(?<!of )code|zip|(zip|post|postal) ?code|plz|fips|sku)")
 _ADDRESS = re.compile(r"\S@\S+\.\w|://|\bwww\.")
@@ -28,40 +29,37 @@ def kind_of(table: Table, name: str) -> Kind:
         return kind
     if table.find(name) in table.categorical:
         return "category"
-    is_named, is_written = _CODE_NAME.fullmatch(_words(name)), is_written_as_code(table, name)
-    if is_named or is_written:
-        reading = read_numbers(table, name)
-        filled = reading.values[~np.isnan(reading.values)]
-        if is_written or np.array_equal(filled, filled.round()):
-            if not _identifies_rows(table, name):
-                return "category"
-            if has_leading_zeros(table, name) and _FEW < len(filled) == len(np.unique(filled)):
-                return "identifier"
-    return "number"
+    has_zeros = has_leading_zeros(table, name)
+    if not (has_zeros or _CODE_NAME.fullmatch(_words(name)) or _is_digit_string(table, name)):
+        return "number"
+    values = read_numbers(table, name).values
+    filled = values[~np.isnan(values)]
+    if np.array_equal(filled, filled.round()) and not _identifies_rows(table, name):
+        return "category"
+    return "identifier" if has_zeros and _FEW < len(filled) == len(np.unique(filled)) else "number"
 
 
 def has_leading_zeros(table: Table, name: str) -> bool:
-    """Whether zeros pad the column's numbers, as in 02134, and are not one cell's slip."""
-    texts, counts = _filled_texts(table, name)
-    padded = counts[matches(texts, r"0\d+(\.\d+)?")].sum()
-    is_whole = matches(texts, r"\d+").all()
-    return bool(padded and is_whole and (_one_length(texts) or 20 * padded >= counts.sum()))
+    """Whether zeros pad the column's whole numbers, as in 02134, and are not one cell's slip."""
+    if (digits := _digits(table, name)) is None:
+        return False
+    padded = matches(digits, r"0\d+")
+    return bool(padded.any() and (_one_length(digits) or padded.mean() >= _PADDED_SHARE))
 
 
-def is_written_as_code(table: Table, name: str) -> bool:
-    """Leading zeros, more digits than a float has, or digits that a typed file holds as text."""
-    texts, _ = _filled_texts(table, name)
-    digits = r"\d{5,}" if table.source == "typed" else r"\d{16,}"
-    is_code = len(texts) and matches(texts, digits).all() and _one_length(texts)
-    return bool(is_code) or has_leading_zeros(table, name)
+def _is_digit_string(table: Table, name: str) -> bool:
+    """Codes of one length, with more digits than a float has or held as text in a typed file."""
+    digits, fewest = _digits(table, name), 5 if table.source == "typed" else 16
+    return digits is not None and _one_length(digits) and len(digits[0].as_py()) >= fewest
 
 
-def _filled_texts(table: Table, name: str) -> tuple[pa.Array, np.ndarray]:
-    """The distinct cells of a column of text, and the rows that each is on."""
-    cells = table.cells(name)
-    distinct = Distinct.of(cells[:0] if pa.types.is_floating(cells.type) else cells)
-    filled = ~is_among(distinct.texts, NO_NUMBER)
-    return distinct.texts.filter(filled), distinct.counts[filled]
+def _digits(table: Table, name: str) -> pa.Array | None:
+    """The distinct cells of a column of text, if they hold nothing but digits."""
+    if pa.types.is_floating(table.columns[table.find(name)].type):
+        return None
+    texts = Distinct.of(table.cells(name)).texts
+    texts = texts.filter(~is_among(texts, NO_NUMBER))
+    return texts if matches(texts, r"\d+").all() else None
 
 
 def _one_length(texts: pa.Array) -> bool:
