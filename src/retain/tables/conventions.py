@@ -3,13 +3,16 @@
 from typing import Literal
 
 from retain.tables.inputs import Stored
+from retain.tables.table import Mark
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class Conventions(Stored):
     """None means that no table has shown it, and `mixed` that two tables disagreed."""
 
-    decimal_mark: Literal[".", ",", "mixed"] | None = None
-    date_order: Literal["dmy", "mdy", "ymd", "mixed"] | None = None
+    decimal_mark: Mark | Literal["mixed"] | None = None
+    date_order: DateOrder | Literal["mixed"] | None = None
     unit: str | None = None  # "%", a currency's sign, or "" for bare numbers
     binary: bool | None = None  # every number is 0 or 1, so yes and no may stand for them
     codes: bool | None = None  # labels go by spelling, so that 01 is not 1

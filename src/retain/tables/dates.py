@@ -3,13 +3,14 @@
 import re
 from contextlib import suppress
 from datetime import date
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from retain.tables.cells import NO_NUMBER, Distinct, is_among, matches, to_floats
-from retain.tables.conventions import UNKNOWN, Conventions
+from retain.tables.conventions import UNKNOWN, Conventions, DateOrder
 from retain.tables.numerals import Reading
 from retain.tables.table import Table
 
@@ -52,13 +53,13 @@ def read_dates(table: Table, name: str, known: Conventions = UNKNOWN) -> Reading
     dates = pc.dictionary_encode(parts.field("date"))
     texts, date_codes = dates.dictionary.to_pylist(), dates.indices.to_numpy()
 
-    readings = {}
-    for order in ("dmy", "mdy", "ymd"):
+    readings: dict[DateOrder, np.ndarray] = {}
+    for order in get_args(DateOrder):
         readings[order] = np.full(len(shaped), np.nan)
         readings[order][shaped] = np.array([_day_number(text, order) for text in texts])[date_codes]
     failures = {order: np.isnan(days).sum() for order, days in readings.items()}
     possible = [order for order in readings if failures[order] == min(failures.values())]
-    order = known.date_order if known.date_order in possible else possible[0]
+    order = next((one for one in possible if one == known.date_order), possible[0])
     days = readings[order]
     differs = {one: ~np.isclose(days, readings[one], rtol=0, equal_nan=True) for one in readings}
     for other in possible if order != known.date_order else ():

@@ -37,7 +37,7 @@ def are_blank(columns: Sequence[pa.ChunkedArray], rows: int) -> np.ndarray:
 
 def first_records(blocks: Sequence[Block]) -> list[Record]:
     last = np.sort(np.concatenate([block.lines[:HEAD_ROWS] for block in blocks]))[:HEAD_ROWS]
-    records = []
+    records: list[Record] = []
     for block in blocks:
         lines = np.intersect1d(block.lines[:HEAD_ROWS], last).tolist()
         rows = zip(*(cells[: len(lines)].to_pylist() for cells in block.columns), strict=True)

@@ -54,7 +54,7 @@ def label_conventions(table: Table, name: str, known: Conventions | None = None)
     distinct = Distinct.of(table.cells(name))
     texts = distinct.texts.filter(~is_among(distinct.texts, NO_NUMBER))
     has_text = not look_like_numbers(texts).all() or matches(texts, _NOT_PLAIN).any()
-    has_zeros = matches(texts, r"0\d.*").any()
+    has_zeros = bool(matches(texts, r"0\d.*").any())
     if known is not None and has_zeros:
         has_zeros = len(set(map(label_key, texts.to_pylist()))) < len(texts.unique())
     known = known or UNKNOWN

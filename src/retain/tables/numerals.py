@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from retain.tables.cells import (
 )
 from retain.tables.conventions import UNKNOWN, Conventions
 from retain.tables.spread import Range
-from retain.tables.table import Table
+from retain.tables.table import Mark, Table
 
 LARGEST = 1e150  # its square is still finite
 _CURRENCIES = "$€£¥₹"
@@ -74,14 +75,14 @@ def look_like_numbers(texts: pa.Array) -> np.ndarray:
     return np.logical_or(*_spellings(_bare(texts)))
 
 
-def decimal_mark_of(texts: pa.Array) -> str | None:
+def decimal_mark_of(texts: pa.Array) -> Mark | None:
     """The mark that some of these numbers prove, unless others prove the other one."""
     point, comma = _spellings(_bare(texts))
     proves_point, proves_comma = (point & ~comma).any(), (comma & ~point).any()
     return None if proves_point == proves_comma else "." if proves_point else ","
 
 
-def plain_numbers(cells: pa.ChunkedArray, mark: str | None) -> np.ndarray | None:
+def plain_numbers(cells: pa.ChunkedArray, mark: Mark | None) -> np.ndarray | None:
     """The quick way, for a column in which every cell is missing or needs no tidying."""
     if pa.types.is_floating(cells.type):
         return np.asarray(cells.chunk(0) if cells.num_chunks == 1 else cells, np.float64)
@@ -104,6 +105,7 @@ def read_numbers(
     `known` and `seen` are the conventions and the range of the column in earlier tables.
     """
     cells = table.cells(name)
+    mark: Mark | Literal["mixed"] | None
     if (values := plain_numbers(cells, table.decimal_mark)) is not None:
         mark = table.decimal_mark or (None if table.source == "text" else ".")
         if known.decimal_mark not in (None, mark):
@@ -166,7 +168,7 @@ def _as_shares(
 
 def numbers_of(
     distinct: Distinct, table: Table, name: str, known: Conventions, seen: Range | None = None
-) -> tuple[np.ndarray, str | None]:
+) -> tuple[np.ndarray, Mark | Literal["mixed"] | None]:
     """The value of each distinct text or NaN, whatever its unit, and the decimal mark in use."""
     bare = _bare(distinct.texts)
     point, comma = _spellings(bare)
@@ -198,7 +200,9 @@ def numbers_of(
     return values, mark if either.any() else known.decimal_mark or mark
 
 
-def _known_mark(doubtful: pa.Array, mark: str, seen: Range | None) -> str | None:
+def _known_mark(
+    doubtful: pa.Array, mark: Mark | Literal["mixed"], seen: Range | None
+) -> Mark | None:
     """The mark of earlier tables, unless only the other one gives values like theirs."""
     if mark == "mixed":
         return None
@@ -210,7 +214,7 @@ def _known_mark(doubtful: pa.Array, mark: str, seen: Range | None) -> str | None
     return mark
 
 
-def _customary_mark(bare: pa.Array, either: np.ndarray, table: Table) -> str | None:
+def _customary_mark(bare: pa.Array, either: np.ndarray, table: Table) -> Mark | None:
     """Where nothing proves a mark, 1.234 is a fraction, except beside 987 or among semicolons."""
     suspect = table.semicolons or matches(bare, r"[+-]?\d{3}").any()
     return None if suspect or matches(bare.filter(either), ".*,.*").any() else "."

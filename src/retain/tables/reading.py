@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from retain.core.errors import RetainError, one_line
+from retain.core.files import user_path
 from retain.tables.arrays import read_frame, read_npz, read_parquet
 from retain.tables.cells import matches
 from retain.tables.delimited import read_delimited
@@ -23,7 +24,7 @@ from retain.tables.layout import HEAD_ROWS
 from retain.tables.limits import MAX_BYTES, require_at_most
 from retain.tables.numerals import decimal_mark_of, plain_numbers
 from retain.tables.schema import Schema
-from retain.tables.table import Table, key_of
+from retain.tables.table import Mark, Table, key_of
 from retain.tables.totals import refuse_totals
 from retain.tables.workbook import read_workbook
 
@@ -56,8 +57,10 @@ def read_table(
     names = [] if schema is None else [schema.target, *(column.name for column in schema.columns)]
     known = {key_of(name) for name in (names if target is None else [target, *names])}
     try:
-        is_file = isinstance(source, str | os.PathLike)
-        table = _read(Path(source).expanduser(), known) if is_file else read_frame(source)
+        if isinstance(source, str | os.PathLike):
+            table = _read(user_path(source), known)
+        else:
+            table = read_frame(source)
     except OSError as error:
         raise RetainError(one_line(error)) from error
     if not table.columns:
@@ -74,7 +77,7 @@ def read_table(
     return table
 
 
-def _decimal_mark(table: Table, schema: Schema | None) -> str | None:
+def _decimal_mark(table: Table, schema: Schema | None) -> Mark | None:
     """The mark that the first rows prove, unless the model knows the columns to differ in it."""
     names = table.names
     if schema is not None:

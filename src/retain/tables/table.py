@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from retain.core.errors import RetainError
 from retain.tables.cells import as_shown, numbers_as_text
 
+Mark = Literal[".", ","]
 _SHOWN_CHARACTERS = 40
 _SHOWN_NAMES = 8
 
@@ -44,7 +45,7 @@ class Table:
     lines: np.ndarray  # where in the file each row is, from 1
     line_word: str = "line"
     has_header: bool = True
-    decimal_mark: str | None = None  # if the file as a whole shows which it uses
+    decimal_mark: Mark | None = None  # if the file as a whole shows which it uses
     semicolons: bool = False  # common in countries that write 1234 as 1.234
     source: Literal["text", "sheet", "typed"] = "text"  # typed: Parquet, npz or a DataFrame
     categorical: frozenset[str] = frozenset()  # columns whose type says that they hold labels
