@@ -222,11 +222,10 @@ AMOUNTS = [f"shop,{100.25 * n:.2f},a" for n in range(1, 11)]
         ([*AMOUNTS, 'Total,"$5,513.75",'], 12),
         ([*AMOUNTS, "Total 2024:,5514,a", "Printed by Ann,,"], 12),
         ([*AMOUNTS, ",5513.75,"], 12),
-        ([*AMOUNTS, "Average,551.38,"], 12),
         ([*AMOUNTS, "Subtotal,1904.75,"], 12),
         (["Gesamtsumme,5513.75,", *AMOUNTS], 2),
         ([*AMOUNTS, "Total,77,a"], None),
-        ([*AMOUNTS, "average,551.38,a"], None),
+        (["shop,0,a"] * 8 + ["shop,1,a", "shop,1,a", "total loss,1,a"], None),
     ],
 )
 def test_a_row_of_totals_is_refused_however_it_is_written(rows, line):

@@ -192,6 +192,7 @@ def test_quotes_mean_the_same_early_and_late_in_a_file(row):
 
     assert cell('5" disk') == '5" disk'
     assert cell('  "a, ""b"""') == 'a, "b"'
+    assert read_table(saved('x,y\n5" disk,"a,"\n'), "y").texts("y") == ["a,"]
     assert cell('"Best" film') == "Best film"
     with pytest.raises(RetainError, match=f"line {row + 1}: a quotation mark"):
         cell('"open')

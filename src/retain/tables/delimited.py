@@ -40,14 +40,17 @@ def read_delimited(path: Path, known: Collection[str]) -> Table:
 
     sample = first[0] if (first := _FIRST_LINES.match(text)) else ""
     candidates = [one for one in _SEPARATORS if one in sample or one == "\t"]  # or one column
-    heads = {one: first_records(_parse(path, _tidied(sample, one), one)) for one in candidates}
+    heads = {
+        one: first_records(_parse(path, _tidied(sample, one).encode(), one)) for one in candidates
+    }
     separator = max(heads, key=lambda one: _fitness(heads[one], known, one))
     if not heads[separator]:
         raise RetainError(f"{path} is empty")
     width = usual_width(heads[separator])
     require_shape(path, (text.count("\n") or text.count("\r")) - 1, width)
+    text = _tidied(text, separator)
     _require_closed_quotes(path, text, separator)
-    content = _tidied(text, separator)
+    content = text.encode()
     del text
     blocks = _parse(path, content, separator, width)
     del content
@@ -73,20 +76,20 @@ def _line_at(text: str, position: int) -> int:
 def _require_closed_quotes(path: Path, text: str, separator: str) -> None:
     """Arrow would let a quotation mark that is not closed swallow the rows below it."""
     inside = rf"[^{separator}\r\n]"
-    cell = rf'{_QUOTED} *(?!{inside})|"[^"\r\n]*"'
-    sound = re.match(rf'(?:[^"]++|{cell}|(?<={inside})")*+', text) if '"' in text else None
+    cell = rf'{_QUOTED} *(?!{inside})|"(?:[^"\r\n]|"")*+"'
+    sound = re.match(rf'(?:[^"]++|(?<={inside})"|{cell})*+', text) if '"' in text else None
     if sound and sound.end() < len(text):
         line = _line_at(text, sound.end())
         raise RetainError(f"{path}, line {line}: a quotation mark is not closed")
 
 
-def _tidied(text: str, separator: str) -> bytes:
+def _tidied(text: str, separator: str) -> str:
     """Without the spaces that align cells, since Arrow honours a quote only at a cell's start."""
     is_padded = '"' in text and ' "' in text and re.search(rf'(?m)(^|[{separator}]) +"', text)
     if is_padded or separator == " ":
         padding = rf"(?<![^{separator}\r\n])(?: *+({_QUOTED})| ++)|(?<! ) ++(?![^\r\n])"
         text = re.sub(padding, r"\1", text)
-    return (text if text.endswith("\n") else text + "\n").encode()
+    return text if text.endswith("\n") else text + "\n"
 
 
 def _parse(path: Path, content: bytes, separator: str, width: int = 1) -> list[Block]:

@@ -79,7 +79,8 @@ class Target(Stored):
             values = self._reading(table).values
             filled = ~np.isnan(values)
             distances = np.abs(self._scaled(values[filled]))
-            absurd = (distances > _ABSURD) & (np.mean(distances > LINEAR_RANGE) <= 0.5)
+            absurd = distances > _ABSURD
+            absurd &= absurd.sum() <= max(1, _STRAY_SHARE * len(table)) < filled.sum()
             mistaken[filled] = absurd | (_mistakes(values[filled]) & (distances > LINEAR_RANGE))
         return mistaken
 
