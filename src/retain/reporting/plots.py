@@ -1,12 +1,14 @@
 """Plots of runs. Each draws on the axes that it is given."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from operator import or_
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
 from retain.reporting.runs import Run
@@ -36,15 +38,37 @@ def curves(axes: Axes, groups: Mapping[str, Sequence[Run]], task: int | None = N
         # Seeds that pair classes differently evaluate at different counts of samples.
         seen = np.array(lines[0])[:, 0]
         scores = np.array([np.interp(seen, *np.array(line).T) for line in lines])
-        mean = scores.mean(0)
-        marker, width = ("." if len(seen) < 15 else ""), (0.6 if len(seen) > 1000 else 1.5)
-        axes.plot(seen, mean, label=plain(label), color=colour(index), marker=marker, lw=width)
-        if len(runs) > 1:
-            deviation = scores.std(0, ddof=1)
-            band = (mean - deviation, mean + deviation)
-            axes.fill_between(seen, *band, color=colour(index), alpha=0.2, linewidth=0)
+        _mean_with_band(axes, seen, scores, label, index)
     axes.set_xlabel("samples seen")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def accuracy_by_classes(axes: Axes, groups: Mapping[str, Sequence[Run]]) -> None:
+    """After each task, the accuracy on all the classes seen by then; a band of one deviation."""
+    counts = {
+        label: [len(seen) for seen in accumulate(map(set, runs[0].results["task_classes"]), or_)]
+        for label, runs in groups.items()
+    }
+    adds_classes = all(len(set(each)) == len(each) for each in counts.values())
+    for index, (label, runs) in enumerate(groups.items()):
+        scores = 100 * np.array([run.results["incremental_accuracy"] for run in runs])
+        across = np.array(counts[label]) if adds_classes else np.arange(scores.shape[1]) + 1
+        _mean_with_band(axes, across, scores, label, index)
+    seen = "classes" if adds_classes else "tasks"
+    axes.set(xlabel=f"{seen} seen", ylabel=f"accuracy on the {seen} seen, %", ylim=(0, 102))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+
+
+def _mean_with_band(
+    axes: Axes, across: np.ndarray, scores: np.ndarray, label: str, index: int
+) -> None:
+    mean = scores.mean(0)
+    marker, width = ("." if len(across) < 15 else ""), (0.6 if len(across) > 1000 else 1.5)
+    axes.plot(across, mean, label=plain(label), color=colour(index), marker=marker, lw=width)
+    if len(scores) > 1:
+        deviation = scores.std(0, ddof=1)
+        band = (mean - deviation, mean + deviation)
+        axes.fill_between(across, *band, color=colour(index), alpha=0.2, linewidth=0)
 
 
 def boxes(axes: Axes, groups: Mapping[str, Sequence[float]]) -> None:

@@ -31,11 +31,11 @@ class Run:
 
 
 def find_runs(folder: Path) -> list[Run]:
-    """Every finished run in or below a folder."""
+    """Every finished run in or below a folder, but those that a sweep has since refused."""
     return [
         Run(path.parent, flatten(read_json(path.parent / SETTINGS)), read_json(path))
         for path in sorted(folder.rglob(RESULTS))
-        if (path.parent / SETTINGS).exists()
+        if (path.parent / SETTINGS).exists() and not (path.parent / FAILURE).exists()
     ]
 
 

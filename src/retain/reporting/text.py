@@ -7,6 +7,15 @@ from typing import Any
 
 from retain.reporting.summary import Group
 
+SPREAD = "Each ± is the standard deviation over seeds."
+_HEADINGS = {
+    "final": "final",
+    "last_accuracy": "last",
+    "average_incremental_accuracy": "avg. incremental",
+    "forgetting": "forgetting",
+    "stream_mean": "stream mean",
+}
+
 
 def format_score(metric: str, *values: float | None) -> str:
     """One score, or the mean ± the standard deviation of several."""
@@ -36,6 +45,8 @@ def describe_run(results: Mapping[str, Any], names: Mapping[str, str], folder: P
         rows.append(["new", *(format_score(metric, row[-1]) for row in matrix[-2:])])
     stream = results["stream"]
     scores = {"final": results["final"]}
+    if results.get("last_accuracy") is not None and not stream:
+        scores |= {name: results[key] for key, name in _HEADINGS.items() if "accuracy" in key}
     scores |= {f"stream {key}": stream[key] for key in ("mean", "min") if stream}
     scores["forgetting"] = results["forgetting"]
     rows += [[name, "", format_score(metric, score)] for name, score in scores.items()]
@@ -45,16 +56,22 @@ def describe_run(results: Mapping[str, Any], names: Mapping[str, str], folder: P
     return "\n".join([title, align(rows), *notes, f"Results are in {folder}"])
 
 
+def score_columns(groups: Sequence[Group]) -> dict[str, str]:
+    """The scores that some run has measured, with their headings."""
+    return {key: name for key, name in _HEADINGS.items() if any(g.values(key) for g in groups)}
+
+
 def comparison_rows(groups: Sequence[Group]) -> list[list[str]]:
-    """A header, then a row for each setting: the mean ± the standard deviation over its seeds."""
-    scores = ["final", "forgetting"]
-    if any(group.values("stream_mean") for group in groups):
-        scores.append("stream_mean")
-    names = [name.replace("_", " ") for name in scores]
-    rows = [["setting", "seeds", "metric", *names, "bytes kept", "update time"]]
+    """A header, then a row for each setting."""
+    scores = score_columns(groups)
+    rows = [["setting", "seeds", "metric", *scores.values(), "bytes kept", "update time"]]
     for group in groups:
         row = [group.label, str(len(group.runs)), group.metric]
         row += [format_score(group.metric, *group.values(name)) for name in scores]
         kept, seconds = (fmean(group.values(name)) for name in ("kept_bytes", "update_seconds"))
         rows.append([*row, f"{kept:,.0f}", f"{seconds:.1f} s"])
     return rows
+
+
+def describe_groups(groups: Sequence[Group]) -> str:
+    return f"{align(comparison_rows(groups))}\n{SPREAD}"
