@@ -4,6 +4,8 @@ defaults:
   - scenario: old_new
   - model: mlp
   - optimizer: adam
+  - scheduler: null
+  - augment: null
   - strategy: sampling
   - sampler: auto
   - hardware: auto
@@ -14,6 +16,16 @@ defaults:
 
 seed: 0
 engine: auto # autograd (plain PyTorch), mlp, fused
+hold_batch_norm: true # later tasks keep the first task's statistics; false lets them adapt
+
+first_task: # its own recipe; each null is as in the later tasks
+  epochs: null
+  steps: null
+  batch_size: null
+  lr: null
+  weight_decay: null
+  scheduler: {} # changes to the scheduler, such as +first_task.scheduler.milestones=[60,120]
+  checkpoint: null # a file of weights, in place of training it
 
 objective:
   loss: auto # cross_entropy for classes, squared_error for values
@@ -39,7 +51,7 @@ hydra:
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
-    subdir: ${job_name:${hydra.overrides.task}}
+    subdir: ${job_folder:${hydra.overrides.task},${hydra.sweep.dir},${oc.select:hydra.job.env_set.RETAIN_SWEPT_KEYS,''}}
   callbacks:
     summary:
       _target_: retain.experiment.sweep.Summary

@@ -121,7 +121,14 @@ def test_the_report_averages_over_seeds_and_nothing_else(train, tmp_path):
     assert float(slow["final_stderr"]) == pytest.approx(stdev(scores) / 3**0.5)
     assert (fast["seeds"], fast["final_stderr"]) == ("1", "")
     page = (tmp_path / "runs/report.html").read_text()
-    assert page.count('src="data:image/png') == page.count("src=") == 6
+    assert page.count('src="data:image/png') == page.count("src=") == 7
+    with (tmp_path / "runs/seeds.csv").open() as file:
+        last = [float(row["last_accuracy"]) for row in csv.DictReader(file)][:3]
+    assert last == [run.results["last_accuracy"] for run in find_runs(tmp_path / "runs")[:3]]
+    cell = rf"{100 * fmean(last):.1f} $\pm$ {100 * stdev(last):.1f}\%"
+    row = rf"backward\_query optimizer.lr=0.001 & 3 & {cell} & "
+    assert row in (tmp_path / "runs/table.tex").read_text()
+    assert "classes seen" in (tmp_path / "runs/figures/accuracy.svg").read_text()
     assert f"torch&nbsp;{torch.__version__.split('+')[0]}" in page
 
 
@@ -142,6 +149,8 @@ def test_a_users_text_stays_text_in_the_report(train, tmp_path):
     train("scenario.steps=1 +note=plain", "runs/b")
     write_report(tmp_path / "runs")
     assert "<script>" not in (tmp_path / "runs/report.html").read_text()
+    escaped = r"=\textless{}script\textgreater{}\$\textbackslash{}x\$"
+    assert escaped in (tmp_path / "runs/table.tex").read_text()
     with (tmp_path / "runs/summary.csv").open() as file:
         assert next(csv.DictReader(file))["note"].startswith("'=")
 
@@ -149,3 +158,55 @@ def test_a_users_text_stays_text_in_the_report(train, tmp_path):
 def test_a_folder_without_runs_is_an_error(tmp_path):
     with pytest.raises(RetainError, match="no finished run"):
         write_report(tmp_path)
+
+
+def test_jobs_are_named_by_what_differs_and_are_found_again(command_line):
+    (old := Path("sweep", job_name(["seed=2", "scenario.steps=5", "strategy=frozen"]))).mkdir(
+        parents=True
+    )
+    command_line(*SWEEP, "seed=0,2", "strategy=frozen")
+    command_line(*SWEEP, "seed=0", "strategy=frozen,finetune")
+    names = {name.rpartition("-")[0] for name in finals() if name != old.name}
+    assert (names, len(finals())) == ({"seed=0", "strategy=finetune"}, 3)
+
+
+@pytest.mark.parametrize("name", ["données.csv", "my rows (1), final.csv"])
+def test_a_files_name_needs_no_quotes(command_line, name):
+    Path(name).write_text(
+        "x,année\n" + "".join(f"{n % 7},{'ab'[n % 2]}\n" for n in range(60)), "utf-8"
+    )
+    table = ("data=table", f"data.path={name}", "data.target=année", "strategy=finetune")
+    command_line(*table, "scenario.steps=1", "hydra.run.dir=résultats")
+    assert find_runs(Path("résultats"))[0].settings["data.path"] == name
+
+
+def test_the_train_command_starts_plain_ddp_inside_a_slurm_job(monkeypatch):
+    for name in ("NTASKS", "NNODES", "JOB_ID"):
+        monkeypatch.setenv(f"SLURM_{name}", "1")
+    for name in ("PROCID", "LOCALID", "NODEID"):
+        monkeypatch.setenv(f"SLURM_{name}", "0")
+    Path("retain_command.py").write_text("from retain.cli import main\nmain()\n")
+    overrides = "hardware=ddp hardware.strategy=ddp hardware.accelerator=cpu hydra.run.dir=ddp"
+    command = [sys.executable, "retain_command.py", "train", *overrides.split()]
+    done = subprocess.run(
+        [*command, "data=gaussians", "strategy=finetune", "scenario.steps=2"],
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert (done.returncode, done.stdout.count("Results are in")) == (0, 1), done.stderr
+    assert len(list(Path("ddp").glob("events.*"))) == 1
+
+
+def test_launching_mistakes_and_a_killed_worker_get_one_line(command_line, monkeypatch):
+    from joblib import Parallel
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    def killed(*_):
+        raise TerminatedWorkerError("SIGKILL(-9)")
+
+    with pytest.raises(SystemExit, match="not with hardware=ddp"):
+        command_line(*SWEEP, "launcher=joblib", "hydra.launcher.n_jobs=1", "hardware=ddp")
+    monkeypatch.setattr(Parallel, "__call__", killed)
+    with pytest.raises(SystemExit, match="a worker was killed"):
+        command_line(*SWEEP, "launcher=joblib")

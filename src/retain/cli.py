@@ -31,8 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments and arguments[0] == "train":
         from retain.experiment import app
 
-        sys.argv[1:] = arguments[1:]  # Hydra reads them from there
-        app.main()
+        app.main(arguments[1:])
         return
     escape_unprintable()
     parser = _parser()

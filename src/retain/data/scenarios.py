@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, InstanceOf, PositiveFloat, PositiveInt
+from pydantic import Field, InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from retain.core.checks import checked
@@ -32,25 +33,41 @@ def task_sequence(
     steps: PositiveInt | None = 1000,
     epochs: PositiveInt | None = None,
     anneal: bool = False,
+    first: PositiveInt | None = None,
+    increment: PositiveInt | None = None,
+    class_order: list[NonNegativeInt | str] | NonNegativeInt | None = None,
 ) -> Scenario:
     """One task after another: groups of classes, the data's own parts, or changes of the inputs.
 
     `kind` says what the network must tell. "class": every task's classes apart. "domain": only a
     class's place within its task. "task": the same, but it has a head for each task and is told
-    which to use. None is "class" for groups of classes and "domain" otherwise.
+    which to use. None is "class" for groups of classes, and otherwise keeps the labels.
+
+    `first` and `increment` count the classes of the first task and of each later one.
+    `class_order` lists every class, by number or name, or is the seed of a random order.
     """
     plan = Plan(batch_size, steps, epochs, anneal=anneal)
+    orders_classes = (first, increment, class_order) != (None, None, None)
     if by == "auto":
-        by = "classes" if dataset.train_parts is None else "parts"
-    kind = kind or ("class" if by == "classes" else "domain")
-    if dataset.classes is None and (by == "classes" or kind != "domain"):
+        by = "classes" if dataset.train_parts is None or orders_classes else "parts"
+    if dataset.classes is None and (by == "classes" or kind not in (None, "domain")):
         raise RetainError("regression has no classes: it needs scenario.kind=domain and parts")
     if by == "classes":
-        scenario = _by_classes(dataset, plan, tasks, kind, seed if shuffle_classes else 0)
+        order = _class_order(dataset, class_order, seed if shuffle_classes else 0)
+        groups = _class_groups(order, tasks, first, increment)
+        stages = [
+            Stage(_of_classes(dataset.train, group), plan, _of_classes(dataset.test, group))
+            for group in groups
+        ]
+        scenario = _with_disjoint_classes(stages, groups, len(order), kind or "class")
+    elif orders_classes:
+        raise RetainError(f"scenario.first, increment and class_order do not apply to by={by}")
     elif by == "parts":
         scenario = _of_kind(_by_parts(dataset, plan), dataset.classes, kind)
     else:
         scenario = _of_kind(_by_transforms(dataset, plan, by, tasks, seed), dataset.classes, kind)
+    if scenario.task_classes is None and dataset.classes is not None:
+        scenario = replace(scenario, task_classes=_classes_by_task(scenario.stages))
     return replace(scenario, equal_tasks=equal_tasks)
 
 
@@ -96,31 +113,75 @@ def stream(
         Stage(train[:initial_rows], initial_plan, dataset.test),
         Stage(later, replace(plan, average=average), dataset.test),
     ]
-    return Scenario(stages, dataset.classes, is_stream=True)
+    classes = None if dataset.classes is None else _classes_by_task(stages)
+    return Scenario(stages, dataset.classes, is_stream=True, task_classes=classes)
 
 
-def _by_classes(dataset: Dataset, plan: Plan, tasks: int, kind: Kind, seed: int) -> Scenario:
+def _class_order(dataset: Dataset, given: list[int | str] | int | None, seed: int) -> list[int]:
     classes = dataset.classes or 0
-    if tasks > classes:
-        raise RetainError(f"scenario.tasks={tasks} is more than the data's {classes} classes")
-    if kind != "class" and classes < 2 * tasks:
-        raise RetainError(
-            f"scenario.kind={kind} needs two classes in each task, "
-            f"so at most scenario.tasks={classes // 2}"
+    if given is None:
+        return (
+            np.random.default_rng(seed).permutation(classes).tolist() if seed else [*range(classes)]
         )
-    order = np.random.default_rng(seed).permutation(classes) if seed else np.arange(classes)
-    groups = torch.from_numpy(order).tensor_split(tasks)
-    heads, places = torch.empty(2, classes, dtype=torch.int64)
+    if isinstance(given, int):  # NumPy's legacy generator, for which papers quote their seeds
+        return np.random.RandomState(given % 2**32).permutation(classes).tolist()
+    numbers = {name: number for number, name in enumerate(dataset.class_names or [])}
+    order = [numbers.get(each, each) if isinstance(each, str) else each for each in given]
+    if unknown := [each for each in order if each not in range(classes)]:
+        raise RetainError(
+            f"scenario.class_order has {unknown[0]!r}, which is neither a class's name "
+            f"nor a number from 0 to {classes - 1}"
+        )
+    if not len(order) == len(set(order)) == classes:
+        raise RetainError(f"scenario.class_order must list each of the {classes} classes once")
+    return list(map(int, order))
+
+
+def _class_groups(
+    order: list[int], tasks: int, first: int | None, increment: int | None
+) -> list[list[int]]:
+    """With an increment, the last task takes what is left; without, `tasks` share the classes."""
+    classes, first = len(order), first or increment
+    if first and first > classes:
+        raise RetainError(f"a first task of {first} is more than the data's {classes} classes")
+    if first and increment:
+        return [order[a:b] for a, b in pairwise([0, *range(first, classes, increment), classes])]
+    if not first:
+        if tasks > classes:
+            raise RetainError(f"scenario.tasks={tasks} is more than the data's {classes} classes")
+        return [group.tolist() for group in np.array_split(order, tasks)]
+    if not 0 < tasks - 1 <= classes - first:
+        raise RetainError(
+            f"scenario.first={first} leaves {classes - first} classes for the other "
+            f"{tasks - 1} task(s); set scenario.increment or scenario.tasks"
+        )
+    return [order[:first], *_class_groups(order[first:], tasks - 1, None, None)]
+
+
+def _of_classes(rows: Rows, classes: list[int]) -> Rows:
+    return rows[torch.isin(rows.targets, torch.tensor(classes)).nonzero()[:, 0]]
+
+
+def _classes_by_task(stages: list[Stage]) -> list[list[int]]:
+    return [stage.train.targets.unique().tolist() for stage in stages]
+
+
+def _with_disjoint_classes(
+    stages: list[Stage], groups: list[list[int]], classes: int, kind: Kind
+) -> Scenario:
+    """A scenario of tasks that each have classes of their own, listed in `groups`."""
+    if kind == "class":
+        return Scenario(stages, classes, task_classes=groups)
+    if min(map(len, groups)) < 2:
+        raise RetainError(f"scenario.kind={kind} needs two classes in each task")
+    heads, places = torch.full((2, classes), -1)
     for number, group in enumerate(groups):
         heads[group], places[group] = number, torch.arange(len(group))
-
-    def select(rows: Rows, number: int) -> Rows:
-        rows = rows[(heads[rows.targets] == number).nonzero()[:, 0]]
-        return Rows(rows.inputs, places[rows.targets]) if kind == "domain" else rows
-
-    stages = [Stage(select(dataset.train, n), plan, select(dataset.test, n)) for n in range(tasks)]
-    outputs = len(groups[0]) if kind == "domain" else classes
-    return Scenario(stages, outputs, heads if kind == "task" else None)
+        stages[number] = replace(stages[number], test=_of_classes(_test_of(stages[number]), group))
+    if kind == "task":
+        return Scenario(stages, classes, heads, task_classes=groups)
+    stages = [_relabelled(stage, places) for stage in stages]
+    return Scenario(stages, max(map(len, groups)), task_classes=groups)
 
 
 def _by_parts(dataset: Dataset, plan: Plan) -> list[Stage]:
@@ -151,18 +212,29 @@ def _by_transforms(dataset: Dataset, plan: Plan, by: str, tasks: int, seed: int)
     return stages
 
 
-def _of_kind(stages: list[Stage], classes: int | None, kind: Kind) -> Scenario:
-    """The tasks share their outputs under "domain"; otherwise each gets a copy of the classes."""
-    if classes is None or kind == "domain":
+def _of_kind(stages: list[Stage], classes: int | None, kind: Kind | None) -> Scenario:
+    """A scenario of tasks that the data or a transform has defined."""
+    if classes is None or kind is None:
         return Scenario(stages, classes)
-    for number, stage in enumerate(stages):
-        assert stage.test is not None
-        train, test = (
-            Rows(r.inputs, r.targets + number * classes) for r in (stage.train, stage.test)
-        )
-        stages[number] = replace(stage, train=train, test=test)
+    groups = _classes_by_task(stages)
+    if sum(map(len, groups)) == len(set().union(*groups)):
+        return _with_disjoint_classes(stages, groups, classes, kind)
+    if kind == "domain" or (kind == "class" and any(group != groups[0] for group in groups)):
+        return Scenario(stages, classes)
+    # The labels do not tell the tasks apart, so each task gets a copy of the classes.
+    stages = [_relabelled(s, n * classes + torch.arange(classes)) for n, s in enumerate(stages)]
     heads = torch.arange(len(stages)).repeat_interleave(classes) if kind == "task" else None
     return Scenario(stages, len(stages) * classes, heads)
+
+
+def _relabelled(stage: Stage, labels: Tensor) -> Stage:
+    train, test = (Rows(r.inputs, labels[r.targets]) for r in (stage.train, _test_of(stage)))
+    return replace(stage, train=train, test=test)
+
+
+def _test_of(stage: Stage) -> Rows:
+    assert stage.test is not None
+    return stage.test
 
 
 def _permute(inputs: Tensor, order: Tensor) -> Tensor:

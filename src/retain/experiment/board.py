@@ -17,6 +17,7 @@ from retain.reporting.runs import flatten
 from retain.training.learner import Learner
 
 _OUR_EVENTS = ".retain"
+_RESULTS = ("final", "last_accuracy", "average_incremental_accuracy", "forgetting", "kept_bytes")
 _PICTURES_A_ROW = 10
 _MOST_PICTURES = 100
 _LARGEST_TABLE_SIDE = 256
@@ -28,7 +29,7 @@ class Board(Callback):
     def __init__(self, learner: Learner, folder: Path, settings: dict[str, Any]) -> None:
         self.learner, self.folder, self.settings = learner, folder, settings
         self.writer: SummaryWriter | None = None
-        self.losses_written = self.points_written = 0
+        self.losses_written = self.scalars_written = self.points_written = 0
 
     def on_fit_start(self, trainer: Trainer, *_: Any) -> None:
         if not trainer.is_global_zero:
@@ -66,9 +67,12 @@ class Board(Callback):
 
     def write_results(self, results: dict[str, Any]) -> None:
         assert self.writer is not None
-        for name in ("final", "forgetting", "kept_bytes"):
+        for name in _RESULTS:
             if results[name] is not None:
                 self.writer.add_scalar(f"result/{name}", results[name], results["samples"])
+        for tasks, accuracy in enumerate(results["incremental_accuracy"] or [], 1):
+            seen = sum(c.stop - c.start for c in self.learner.chunks if c.stage < tasks)
+            self.writer.add_scalar("accuracy/seen_classes", accuracy, seen)
         self.writer.flush()
 
     def teardown(self, *_: Any, **__: Any) -> None:
@@ -83,6 +87,9 @@ class Board(Callback):
         assert self.writer is not None and learner.scorecard is not None
         for seen, loss in learner.losses[self.losses_written :]:
             self.writer.add_scalar("train/loss", loss, seen)
+        for seen, name, value in learner.scalars[self.scalars_written :]:
+            self.writer.add_scalar(name, value, seen)
+        self.scalars_written = len(learner.scalars)
         metric, curve = learner.objective.metric, learner.scorecard.curve
         for seen, scores in curve[self.points_written :]:
             self.writer.add_scalar(f"{metric}/mean", sum(scores) / len(scores), seen)

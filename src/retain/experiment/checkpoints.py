@@ -5,7 +5,6 @@ import json
 import signal
 import threading
 import time
-from collections.abc import Iterable
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -15,27 +14,23 @@ import torch
 from filelock import FileLock
 from lightning.pytorch import Callback, Trainer
 
-from retain.experiment.folder import load_checkpoint, save_checkpoint
+from retain.experiment.fingerprint import tensor_digest
+from retain.experiment.folder import RunFolder, load_checkpoint, save_checkpoint
 from retain.experiment.settings import ExperimentSettings
 from retain.training.learner import Learner
+
+_FIRST_TASK_CODE = ("model", "optimizer", "scheduler", "augment", "first_task", "scenario")
 
 
 class Stopped(SystemExit):
     """A signal ended the run, after a checkpoint."""
 
 
-def digest(tensors: Iterable[torch.Tensor]) -> str:
-    hasher = hashlib.sha256()
-    for tensor in tensors:
-        hasher.update(tensor.detach().contiguous().flatten().view(torch.uint8).numpy().data)
-    return hasher.hexdigest()
-
-
 class Checkpoints(Callback):
     """Saves after each task, every so many seconds, and on Ctrl-C or SIGTERM."""
 
-    def __init__(self, learner: Learner, path: Path, seconds: float, data_digest: str) -> None:
-        self.path, self.seconds, self.data_digest = path, seconds, data_digest
+    def __init__(self, learner: Learner, folder: RunFolder, seconds: float, digest: str) -> None:
+        self.folder, self.seconds, self.data_digest = folder, seconds, digest
         self.learner, self.signal_number = learner, 0
         self.handlers: dict[int, Any] = {}
 
@@ -55,7 +50,13 @@ class Checkpoints(Callback):
         # While a shared first task is skipped, the weights do not match the progress.
         is_whole = ended_task or learner.task.index or learner.shared_first_task is None
         if trainer.is_global_zero and is_whole and (signalled or ended_task or is_due):
-            save_checkpoint(self.path, {"data": self.data_digest, **learner.snapshot()})
+            if ended_task and learner.task.index == 0:
+                classes = (learner.scenario.task_classes or [[]])[0]
+                weights = learner.model.state_dict()
+                save_checkpoint(self.folder.first_task, {"model": weights, "classes": classes})
+            save_checkpoint(
+                self.folder.checkpoint, {"data": self.data_digest, **learner.snapshot()}
+            )
             self.saved_at = time.monotonic()
         if signalled:
             trainer.strategy.barrier()
@@ -77,24 +78,25 @@ class SharedInitialNetwork(Callback):
     """The first job with a given initial network trains it. The others wait, then load it."""
 
     def __init__(
-        self, folder: Path, settings: ExperimentSettings, learner: Learner, device: str
+        self, settings: ExperimentSettings, learner: Learner, device: str, code: dict[str, str]
     ) -> None:
         self.learner, stage = learner, learner.scenario.stages[0]
         heads = learner.scenario.heads
-        rate = stage.plan.lr or settings.optimizer.get("lr")
+        rate = settings.optimizer.get("lr") if stage.plan.lr is None else stage.plan.lr
         determinants = {
-            **settings.model_dump(include={"seed", "engine", "model"}),
-            "rows": digest([stage.train.inputs, stage.train.targets]),
+            **settings.model_dump(include={"seed", "engine", "model", "augment"}),
+            "rows": tensor_digest([stage.train.inputs, stage.train.targets]),
             "plan": asdict(stage.plan) | {"lr": rate},
             "optimizer": settings.optimizer | {"lr": rate},
             "objective": asdict(learner.objective),
             "heads": None if heads is None else heads.tolist(),
             "arithmetic": [device, learner.step_precision, torch.get_num_threads()],
             "versions": [version("retain"), version("torch")],
-            # A user's own model can change while its name stays.
-            "network": [repr(learner.model), digest(learner.model.parameters())],
+            "weights": tensor_digest(learner.model.state_dict().values()),
+            "code": {key: code[key] for key in code if key.startswith(_FIRST_TASK_CODE)},
         }
         name = hashlib.sha256(json.dumps(determinants, sort_keys=True).encode()).hexdigest()[:20]
+        folder = Path(str(settings.run.initial_networks))
         self.path = folder / f"{name}.pt"
         self.lock = FileLock(folder / f"{name}.lock")
 
@@ -102,7 +104,9 @@ class SharedInitialNetwork(Callback):
     def applies_to(learner: Learner, settings: ExperimentSettings) -> bool:
         """Not if the strategy takes part in the first task, or that task needs a curve."""
         return (
-            learner.chunks_done == 0
+            bool(settings.run.initial_networks)
+            and not settings.first_task.checkpoint
+            and learner.chunks_done == 0
             and learner.strategy.plain_first_task
             and settings.eval.every_initial is None
             and settings.hardware.ranks == 1

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from retain.core.errors import RetainError
 from retain.core.files import replacing
-from retain.reporting.runs import RESULTS, SETTINGS, flatten, read_json
+from retain.reporting.runs import RESULTS, SETTINGS
 
 CHECKPOINT_FORMAT = 1
 
@@ -20,6 +21,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoint = path / "checkpoint.pt"
+        self.first_task = path / "first_task.pt"
         self.settings = path / SETTINGS
         self.results = path / RESULTS
 
@@ -33,24 +35,6 @@ class RunFolder:
             for draft in self.path.glob(".*.draft.*"):  # left by a run that was killed
                 draft.unlink()
             yield
-
-    def refuse_other(self, settings: dict[str, Any]) -> None:
-        """A folder with nothing to lose, such as that of a run that failed at once, is free."""
-        if not (self.checkpoint.exists() or self.results.exists()):
-            return
-        before, now = flatten(read_json(self.settings)), flatten(json.loads(json.dumps(settings)))
-        changed = [key for key in before | now if before.get(key) != now.get(key)]
-        if changed == ["data.content"]:
-            raise RetainError(
-                f"{now['data.path']} has changed since the run in {self.path}; "
-                "choose another hydra.run.dir"
-            )
-        if changed:
-            key = min(changed, key=lambda key: not key.startswith("names."))
-            raise RetainError(
-                f"{self.path} holds a run with {key.removeprefix('names.')}={before.get(key)}, "
-                f"not {now.get(key)}; choose another hydra.run.dir"
-            )
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
@@ -69,13 +53,25 @@ def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
+    content = read_torch_file(path, remedy="; delete it to start again")
+    if not isinstance(content, dict) or "format" not in content:
+        raise RetainError(f"{path} is damaged; delete it to start again")
+    if content["format"] != CHECKPOINT_FORMAT:
+        raise RetainError(f"{path} has format {content['format']}, which needs a newer retain")
+    return content
+
+
+def read_torch_file(path: Path, remedy: str = ", or holds more than tensors") -> Any:
+    """torch.load ignores the checksums that torch.save writes, and would accept changed weights."""
     import torch
 
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-        version = content["format"]
-    except Exception as error:  # torch.load raises errors of many kinds
-        raise RetainError(f"{path} is damaged; delete it to start again") from error
-    if version != CHECKPOINT_FORMAT:
-        raise RetainError(f"{path} has format {version}, which needs a newer retain")
-    return content
+    with path.open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+            # If a flipped bit marks an entry as a folder, torch leaves that tensor unset.
+            if archive.testzip() or any(entry.external_attr & 0x10 for entry in archive.filelist):
+                raise zipfile.BadZipFile
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # zipfile and torch raise errors of many kinds
+            raise RetainError(f"{path} is damaged{remedy}") from error

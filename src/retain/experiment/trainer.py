@@ -1,13 +1,14 @@
 """The Lightning Trainer that a `Learner` needs."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
@@ -22,8 +23,8 @@ from retain.training.settings import HardwareSettings
 def fit(learner: Learner, callbacks: Sequence[Callback] = (), **hardware: Any) -> None:
     """Run every chunk that is left. `hardware` holds the Trainer's own options."""
     hardware = {"accelerator": "cpu", "devices": 1, **hardware}
-    if hardware["devices"] == 1 and hardware.get("num_nodes", 1) == 1:
-        # Otherwise Lightning takes a Slurm job for a rank of a cluster, and requeues on signals.
+    if not _is_started_by_cluster(hardware):
+        # Otherwise Lightning takes each process in a Slurm job for the cluster's rank 0.
         hardware["plugins"] = [LightningEnvironment()]
     with _quiet():
         trainer = Trainer(
@@ -52,6 +53,23 @@ def trainer_options(hardware: HardwareSettings, learner: Learner) -> dict[str, A
         "num_nodes": hardware.num_nodes,
         "strategy": "ddp_spawn" if spawns else hardware.strategy,
     }
+
+
+def _is_started_by_cluster(hardware: dict[str, Any]) -> bool:
+    """Whether srun or the like has started a process for each rank."""
+    ranks = hardware["devices"] * (nodes := hardware.get("num_nodes", 1))
+    tasks = None if TorchElasticEnvironment.detect() else os.environ.get("SLURM_NTASKS")
+    is_external = hardware.get("strategy") == "ddp" and tasks in (None, str(ranks))
+    if (
+        tasks
+        and not is_external
+        and (nodes > 1 or (tasks != "1" and hardware.get("strategy") == "ddp"))
+    ):
+        raise RetainError(
+            f"Slurm has {tasks} task(s), and this run {ranks} rank(s); "
+            "start a task for each rank, with hardware.strategy=ddp"
+        )
+    return ranks > 1 and (is_external or nodes > 1)
 
 
 def _check_distributable(learner: Learner, ranks: int) -> None:

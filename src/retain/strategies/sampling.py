@@ -55,6 +55,8 @@ class Sampling(Strategy, plain_first_task=True):
             inputs = self.sampler.draw(task, batch)
         else:
             inputs = self.fixed_inputs[draw_evenly(len(self.fixed_inputs), len(batch))]
+        if inputs is not batch.inputs:
+            inputs = task.augment(inputs)
         labelled = partial(self.overlap.labelled, task) if self.overlap else task.labelled
         return [labelled(batch, 1 - share), *task.distilled(inputs, share)]
 

@@ -6,10 +6,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from tqdm import tqdm
 
 from retain.core.clock import Clock
 from retain.core.errors import RetainError
@@ -21,14 +19,18 @@ from retain.core.networks import (
     reset_weights,
 )
 from retain.core.objective import Objective
+from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.core.terms import Term, check_terms
 from retain.engines.base import Engine, EngineChoice, Evaluation, Job, Precision
 from retain.engines.choice import choose_engine
 from retain.engines.ema import EMA
 from retain.strategies.base import Strategy
+from retain.training import snapshots
+from retain.training.progress import Progress
+from retain.training.rates import Rates
 from retain.training.scenario import Scenario
-from retain.training.schedule import CHUNK_ROWS, Chunk, make_chunks, rate_of, reseed, rows_of
+from retain.training.schedule import CHUNK_ROWS, Chunk, make_chunks, reseed, rows_of
 from retain.training.scorecard import Scorecard
 
 _BEGIN, _TRAIN, _END = range(3)  # parts of a task that draw their own random numbers
@@ -71,12 +73,13 @@ class Learner:
         self.chunks = make_chunks(scenario.stages, chunk_rows)
         self.clock, self.device, self.ranks = Clock(), torch.device("cpu"), Ranks()
         self.shows_progress = False
-        self._bar: Any = None
+        self.reseed: Callable[..., int] = reseed
+        self._progress: Progress | None = None
         self.task: Task | None = None
         self.on_first_task_trained: Callable[[dict[str, Any]], None] | None = None
         self.shared_first_task: dict[str, Any] | None = None  # loaded in place of training it
         self._engine: Engine | None = None
-        self._ema: EMA | None = None
+        self.ema: EMA | None = None
         self._interrupted: dict[str, Any] | None = None
         bare = bare_parameters(model) if strategy.restart and scenario.prior is None else {}
         self._initial = {name: parameter.detach().clone() for name, parameter in bare.items()}
@@ -86,6 +89,7 @@ class Learner:
         self.known_classes = scenario.prior_classes
         self.engine_name: str | None = None
         self.losses: list[tuple[int, float]] = []
+        self.scalars: list[tuple[int, str, float]] = []  # samples seen, a name and its value
         self.notes: list[str] = []
         self.pictures: dict[str, Tensor] = {}
 
@@ -104,7 +108,7 @@ class Learner:
 
     def train_chunk(self) -> None:
         chunk = self.chunks[self.chunks_done]
-        if self.task is None or self.task.index != self._index(chunk):
+        if self.task is None or self.task.index != self._index(chunk.stage):
             self._begin_task(chunk)
         assert self.task is not None
         if chunk.stage or self.shared_first_task is None:
@@ -113,86 +117,93 @@ class Learner:
         self.chunks_done += 1
         if chunk.is_last:
             self._end_task(self.task, chunk)
+        for name, value in self.strategy.take_logged().items():
+            self.scalars.append((self.seen, f"strategy/{name}", value))
         if self.shows_progress and self.ranks.rank == 0:
-            self._show_progress(chunk)
+            self._progress = self._progress or Progress(self)
+            self._progress.show()
         if self.chunks_done == len(self.chunks):
             self.clock.switch(None)
 
-    def _show_progress(self, chunk: Chunk) -> None:
-        if self._bar is None:
-            total = sum(each.stop - each.start for each in self.chunks)
-            self._bar = tqdm(
-                total=total, initial=self.seen, unit=" samples", unit_scale=True, leave=False
-            )
-        self._bar.set_description(f"task {chunk.stage + 1}/{len(self.scenario.stages)}", False)
-        if self.losses:
-            self._bar.set_postfix(loss=self.losses[-1][1], refresh=False)
-        self._bar.update(self.seen - self._bar.n)
-        if self.chunks_done == len(self.chunks):
-            self._bar.close()
+    def snapshot(self) -> snapshots.Snapshot:
+        return snapshots.take(self)
 
-    def _index(self, chunk: Chunk) -> int:
-        return chunk.stage + (self.scenario.prior is not None)
+    def restore(self, snapshot: snapshots.Snapshot) -> None:
+        """Make the next run go on from a snapshot."""
+        snapshots.restore(self, snapshot)
+        self._interrupted = snapshot
 
-    def _begin_task(self, chunk: Chunk) -> None:
-        index = self._index(chunk)
-        self.clock.switch("update" if index else "initial")
-        reseed(self.device, self.seed, chunk.stage, _BEGIN)
-        heads, known = self.scenario.heads, self.known_classes
-        self.task = task = Task(
+    def make_task(self, stage: int) -> Task:
+        index, heads, known = self._index(stage), self.scenario.heads, self.known_classes
+        return Task(
             self.model,
-            self.scenario.stages[chunk.stage].training_rows().to(self.device),
+            self.scenario.stages[stage].training_rows().to(self.device),
             self.objective,
             old_model=frozen_copy(self.model) if index else None,
             old_classes=None if known is None else known.to(self.device),
-            old_share=self.scenario.old_share(chunk.stage),
+            old_share=self.scenario.old_share(stage),
             index=index,
             heads=None if heads is None else heads.to(self.device),
+            augment=self.scenario.augment or nn.Identity(),
             ranks=self.ranks.count,
             is_trial=self.scenario.is_trial,
         )
+
+    def trained_parameters(self) -> list[nn.Parameter]:
+        both = dict.fromkeys([*self.model.parameters(), *self.strategy.parameters()])
+        return [parameter for parameter in both if parameter.requires_grad]
+
+    def _index(self, stage: int) -> int:
+        return stage + (self.scenario.prior is not None)
+
+    def _begin_task(self, chunk: Chunk) -> None:
+        index, stage = self._index(chunk.stage), self.scenario.stages[chunk.stage]
+        self.clock.switch("update" if index else "initial")
+        self.reseed(self.device, self.seed, chunk.stage, _BEGIN)
+        self.task = task = self.make_task(chunk.stage)
         if index and not (self.strategy.learns or self.strategy.predict):
             task.seen_classes = task.old_classes
         self.model.train()
         if index and self.strategy.restart:
             reset_weights(self.model, self._initial)
-        elif index:
+        elif index and self.scenario.hold_batch_norm:
             hold_batch_statistics(self.model)
         if self._interrupted:
-            self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
+            kept = snapshots.on_device(self._interrupted["strategy"], self.device)
+            snapshots.load_what_fits(self.strategy, kept)
         elif self.scorecard and not index:
             with self.clock.phase("evaluate"):
                 self.scorecard.record_untrained(task)
         self.strategy.begin_task(task)
         # Only now, since the strategy may have added or frozen parameters.
-        self.optimizer = self.make_optimizer(p for p in self.model.parameters() if p.requires_grad)
-        self._engine, decay = None, self.scenario.stages[chunk.stage].plan.average
-        self._ema = EMA(self.model, decay) if decay else None
+        self.to(self.device)
+        self.optimizer = self.make_optimizer(self.trained_parameters())
+        self._engine = None
+        self.ema = EMA(self.model, stage.plan.average) if stage.plan.average else None
         if index:
             self._note_absent_classes(task)
             self.pictures = self.strategy.pictures(task)
         if self._interrupted and chunk.start:
-            self.model.load_state_dict(self._interrupted["model"])
-            self.strategy.load_state_dict(self._on_device(self._interrupted["strategy"]))
-            self.optimizer.load_state_dict(self._interrupted["optimizer"])
-            if self._ema:
-                self._ema.restore(self._interrupted["average"])
+            snapshots.resume_task(self, self._interrupted)
         self._interrupted = None
+        self._rates = Rates(self.optimizer, stage)
+        done = [each for each in self.chunks[: self.chunks_done] if each.stage == chunk.stage]
+        for earlier, (_, loss) in zip(done, self.losses[-len(done) :], strict=False):
+            self._rates.advance(earlier, loss)
 
     def _train(self, task: Task, chunk: Chunk) -> None:
         evaluation = self._evaluation(task, chunk)
         if task.index and not self.strategy.learns:
             self._evaluate_unchanged(evaluation)
             return
-        plan, optimizer = self.scenario.stages[chunk.stage].plan, self.optimizer
+        plan = self.scenario.stages[chunk.stage].plan
         rank, ranks = self.ranks.rank, self.ranks.count
-        reseed(self.device, self.seed, chunk.stage, _TRAIN, chunk.start, rank)
+        self.reseed(self.device, self.seed, chunk.stage, _TRAIN, chunk.start, rank)
         batch = rows_of(chunk, task.rows, plan, self.seed)[rank::ranks]
+        batch = Rows(task.augment(batch.inputs), batch.targets)
         batch_size = chunk.batch_size // ranks
         terms = (self.strategy.terms if task.index else self.strategy.first_terms)(task, batch)
         check_terms(terms, len(batch), self.objective.outputs)
-        for group in optimizer.param_groups:
-            group["lr"] = rate_of(chunk, plan, optimizer.defaults["lr"])
         loss = float(self._engine_for(task, terms, batch_size).run(terms, batch_size, evaluation))
         seen = self.seen + chunk.stop - chunk.start
         # A last step can overflow the weights after its own loss was finite.
@@ -203,6 +214,9 @@ class Learner:
                 "lower optimizer.lr or the strategy's strength, gain or alpha, or check the inputs"
             )
         self.losses.append((seen, loss))
+        if plan.scheduler:
+            self.scalars.append((seen, "train/lr", float(self.optimizer.param_groups[0]["lr"])))
+        self._rates.advance(chunk, loss)
 
     def _engine_for(self, task: Task, terms: list[Term], batch_size: int) -> Engine:
         if self._engine is None:
@@ -214,7 +228,7 @@ class Learner:
                 strategy.after_step,
                 self.ranks.backward,
                 self.step_precision,
-                self._ema,
+                self.ema,
                 strategy.whitening(),
                 partial(strategy.step_loss, task) if strategy.step_loss else None,
                 partial(strategy.before_step, task) if strategy.before_step else None,
@@ -245,16 +259,16 @@ class Learner:
     def _end_task(self, task: Task, chunk: Chunk) -> None:
         if task.index and self.chunks_done == len(self.chunks):
             self.clock.switch("keep")  # this serves an update that is yet to come
-        if self._ema:
-            self._ema.adopt()
+        if self.ema:
+            self.ema.adopt()
         if not chunk.stage:
             self._share_first_task()
-        reseed(self.device, self.seed, chunk.stage, _END)
+        self.reseed(self.device, self.seed, chunk.stage, _END)
         self.strategy.end_task(task)
         if self.ranks.broadcast:
             # Devices round differently, and every rank must go on from the same sketch.
-            kept = self.ranks.broadcast(self._on_device(self.strategy.state_dict(), "cpu"))
-            self.strategy.load_state_dict(self._on_device(kept))
+            kept = self.ranks.broadcast(snapshots.on_device(self.strategy.state_dict(), "cpu"))
+            self.strategy.load_state_dict(snapshots.on_device(kept, self.device))
         self.known_classes = task.seen_classes
         if self.scorecard:
             with self.clock.phase("evaluate"):
@@ -262,7 +276,7 @@ class Learner:
 
     def _share_first_task(self) -> None:
         if shared := self.shared_first_task:
-            self.model.load_state_dict(shared["model"])
+            snapshots.load_what_fits(self.model, shared["model"])
             self.losses, self.engine_name = shared["losses"], shared["engine"]
         elif self.on_first_task_trained:
             state = self.model.state_dict()
@@ -277,36 +291,3 @@ class Learner:
         absent = (task.old_classes & ~task.new_classes).any()
         if absent and not self.strategy.protects_absent_classes and note not in self.notes:
             self.notes.append(note)
-
-    def _on_device(self, state: dict[str, Any], device: str | None = None) -> dict[str, Any]:
-        return apply_to_collection(state, Tensor, Tensor.to, device or self.device)
-
-    def snapshot(self) -> dict[str, Any]:
-        """All that `restore` needs, in types that load with `weights_only=True`."""
-        assert self.task is not None
-        inside_task = not self.chunks[self.chunks_done - 1].is_last
-        old_model = self.task.old_model if inside_task else None
-        return {
-            "model": self.model.state_dict(),
-            "old_model": old_model.state_dict() if old_model else None,
-            "strategy": self.strategy.state_dict(),
-            "optimizer": self.optimizer.state_dict() if inside_task else None,
-            "average": self._ema.means if self._ema and inside_task else None,
-            "scorecard": self.scorecard.state_dict() if self.scorecard else None,
-            "seconds": self.clock.read(),
-            "progress": {name: getattr(self, name) for name in _PROGRESS},
-        }
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Make the next run go on from a snapshot. A task is begun again from its old network."""
-        self.model.load_state_dict(snapshot["old_model"] or snapshot["model"])
-        self.strategy.load_state_dict(snapshot["strategy"])
-        if self.scorecard:
-            self.scorecard.load_state_dict(snapshot["scorecard"])
-        self.clock.seconds.update(snapshot["seconds"])
-        for name in _PROGRESS:
-            setattr(self, name, snapshot["progress"][name])
-        self._interrupted = snapshot
-
-
-_PROGRESS = ("chunks_done", "seen", "known_classes", "engine_name", "losses", "notes")

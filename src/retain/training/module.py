@@ -4,8 +4,10 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
+from torch import Tensor
 from torch.utils.data import DataLoader
 
+from retain.core.errors import RetainError
 from retain.training.learner import Learner, Ranks
 
 
@@ -30,8 +32,15 @@ class LearnerModule(LightningModule):
         torch.set_num_threads(self.threads)  # a spawned rank starts with one for every core
         self.learner.to(self.device)
         if (count := self.trainer.world_size) > 1:
+            self.synchronised = set(self.learner.trained_parameters())
             broadcast = self.trainer.strategy.broadcast
-            self.learner.ranks = Ranks(self.global_rank, count, self.manual_backward, broadcast)
+            self.learner.ranks = Ranks(self.global_rank, count, self._backward, broadcast)
+
+    def _backward(self, loss: Tensor) -> None:
+        groups = self.learner.optimizer.param_groups
+        if {parameter for group in groups for parameter in group["params"]} != self.synchronised:
+            raise RetainError("DDP cannot run a strategy that adds or freezes parameters")
+        self.manual_backward(loss)
 
     def training_step(self, _: int) -> None:
         self.learner.train_chunk()

@@ -1,5 +1,6 @@
 """A sequence of tasks, and what is known before it starts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -18,6 +19,9 @@ class Scenario:
     is_stream: bool = False
     is_trial: bool = False
     prior: History | None = None  # of a model that comes trained, and so is the first teacher
+    task_classes: list[list[int]] | None = None  # in the data's own numbering
+    augment: Callable[[Tensor], Tensor] | None = None  # of a batch of training inputs
+    hold_batch_norm: bool = True  # keep the first task's statistics through the later ones
 
     @property
     def prior_classes(self) -> Tensor | None:

@@ -5,15 +5,19 @@ no generator's state, only the number of chunks done.
 """
 
 import math
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from retain.core.errors import RetainError
+from retain.core.images import decoded
 from retain.core.rows import Rows
 
 CHUNK_ROWS = 4096
@@ -31,6 +35,8 @@ class Plan:
     lr: float | None = None  # in place of the optimiser's
     anneal: bool = False  # lower the rate to zero along a cosine, a chunk at a time
     average: float | None = None  # serve a moving average of the weights, with this decay a step
+    weight_decay: float | None = None  # in place of the optimiser's
+    scheduler: dict[str, Any] | None = None  # settings, as in conf/scheduler
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,29 @@ class Stage:
 
     def training_rows(self) -> Rows:
         if self.transform is None:
-            return self.train
-        return Rows(self.transform(self.train.inputs), self.train.targets)
+            return decoded(self.train)
+        return decoded(Rows(self.transform(self.train.inputs), self.train.targets))
+
+    @property
+    def batch_size(self) -> int:
+        return self.plan.batch_size or len(self.train)
+
+    @property
+    def planned_rows(self) -> int:
+        epochs, steps = self.plan.epochs, self.plan.steps or 0
+        return epochs * len(self.train) if epochs else steps * self.batch_size
+
+    @property
+    def interval_rows(self) -> int:
+        """How many rows train between two steps of the scheduler."""
+        interval = (self.plan.scheduler or {}).get("interval", "epoch")
+        if interval not in ("epoch", "step"):
+            raise RetainError(f"scheduler.interval={interval} should be epoch or step")
+        return len(self.train) if interval == "epoch" else self.batch_size
+
+    @property
+    def intervals(self) -> int:
+        return math.ceil(self.planned_rows / self.interval_rows)
 
 
 @dataclass(frozen=True)
@@ -71,11 +98,9 @@ class Chunk:
 def make_chunks(stages: Sequence[Stage], chunk_rows: int = CHUNK_ROWS) -> list[Chunk]:
     chunks = []
     for number, stage in enumerate(stages):
-        plan, available = stage.plan, len(stage.train)
-        if available == 0:
+        if len(stage.train) == 0:
             raise RetainError(f"task {number + 1} has no training rows")
-        batch = plan.batch_size or available
-        total = plan.epochs * available if plan.epochs else (plan.steps or 0) * batch
+        plan, batch, total = stage.plan, stage.batch_size, stage.planned_rows
         if total == 0:
             raise RetainError("set scenario.steps or scenario.epochs")
         if plan.shuffle:
@@ -85,8 +110,10 @@ def make_chunks(stages: Sequence[Stage], chunk_rows: int = CHUNK_ROWS) -> list[C
         if plan.anneal:
             size = min(size, total // 20)  # enough chunks for the rate to fall smoothly
         size = max(1, size // batch) * batch
-        for start in range(0, whole, size):
-            chunks.append(Chunk(number, start, min(start + size, whole), total, batch))
+        cuts = {*range(0, whole, size), whole}
+        if plan.scheduler:  # a chunk has one rate, so it ends with the step that ends an interval
+            cuts |= {end + -end % batch for end in range(0, whole, stage.interval_rows)}
+        chunks += [Chunk(number, *ends, total, batch) for ends in pairwise(sorted(cuts))]
         if whole < total:
             chunks.append(Chunk(number, whole, total, total, total - whole))
     return chunks
@@ -104,20 +131,22 @@ def rows_of(chunk: Chunk, rows: Rows, plan: Plan, seed: int) -> Rows:
     return rows[torch.from_numpy(np.concatenate(parts))]
 
 
-def rate_of(chunk: Chunk, plan: Plan, default: float) -> float:
-    rate = default if plan.lr is None else plan.lr
-    if plan.anneal:
-        rate *= (1 + math.cos(math.pi * chunk.start / chunk.total)) / 2
-    return rate
-
-
-def reseed(device: torch.device, *place: int) -> None:
+def reseed(device: torch.device, *place: int) -> int:
     """Seed torch's global generators from a run's seed and a place in the run."""
     seed = int(np.random.SeedSequence([len(place), *place]).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         with torch.cuda.device(device):
             torch.cuda.manual_seed(seed)
+    return seed
+
+
+def reseed_all(device: torch.device, *place: int) -> int:
+    """Also NumPy's and Python's, on which a user's method, model or data may draw."""
+    seed = reseed(device, *place)
+    np.random.seed(seed)
+    random.seed(seed)
+    return seed
 
 
 @lru_cache(maxsize=1)

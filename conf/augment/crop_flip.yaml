@@ -1,0 +1,3 @@
+_target_: retain.data.augmentation.CropFlip
+padding: 4
+flip: true
