@@ -1,6 +1,9 @@
 """The file commands, run in process on small tables."""
 
+import io
 import json
+import re
+import signal
 import subprocess
 import sys
 
@@ -13,8 +16,8 @@ import torch
 from torch import nn
 
 from retain.cli import main
-from retain.commands.importing import read_mlp
 from retain.tables import read_table
+from retain.tables.importing import read_mlp
 from retain.tables.model_file import ModelFile
 
 QUICK = "training.steps=100 holdout=0 hardware=cpu sketch_epsilon=null"
@@ -244,6 +247,21 @@ IMPORT = "old.csv -o x --target kind"
         ("fit old.csv --target kind -o x model=cnn", "model=mlp"),
         ("fit old.csv --target kind -o x model.hidden=[99999,99999]", "too large"),
         ("fit old.csv --target kind -o x seed=-1", "seed"),
+        ("fit old.csv --target kind -o new.csv", "not a model of retain"),
+        ("fit old.csv -o x", "--target"),
+        ("fit old.csv --target kind -o x --encoder bert", "--text"),
+        ("fit ~/old.csv --target kind -o old.csv", "also an input"),
+        ("update v1.retain new.csv -o mlp.pt", "not a model of retain"),
+        ("update v2.retain new.csv -o x", "already learned .*new.csv.*--force"),
+        ("update v1.retain new.csv -o x --rename plum=prune", "no class 'plum'"),
+        ("update v1.retain . -o x", "is a folder"),
+        ("predict v1.retain all.csv -o v2.retain", "not a predictions file"),
+        ("predict v1.retain all.csv -o old.csv", "not a predictions file"),
+        ("predict v1.retain all.csv -o x --keep serial", "no column 'serial'"),
+        ("predict v1.retain all.csv -o x --encoder bert", "takes no encoder"),
+        ("export v1.retain -o saved.safetensors", "not a state dict"),
+        ("sketch v1.retain old.csv -o x", "has its own sketch"),
+        ("report .", "summary.csv exists"),
         ("update v1.retain new.csv -o link.retain", "also an input"),
         ("update v1.retain new.csv -o old.csv --check old.csv", "also an input"),
         ("update v1.retain shop0.csv -o v2.retain", "zest"),
@@ -264,7 +282,10 @@ IMPORT = "old.csv -o x --target kind"
         ("export v1.retain -o x.txt", "should end in"),
     ],
 )
-def test_bad_input_gives_one_line_and_changes_nothing(folder, line, message):
+def test_bad_input_gives_one_line_and_changes_nothing(folder, monkeypatch, line, message):
+    monkeypatch.setenv("HOME", str(folder))
+    (folder / "summary.csv").write_text("my,own")
+    (folder / "saved.safetensors").hardlink_to("v2.retain")
     (folder / "empty.csv").touch()
     (folder / "link.retain").hardlink_to("v1.retain")
     typo = pd.read_csv("new.csv", dtype=str)
@@ -285,6 +306,90 @@ def test_an_input_is_replaced_on_request(answer):
     assert answer("info v1.retain")["rows"] == 240
 
 
+def test_an_earlier_output_is_replaced_and_another_file_on_request(folder):
+    for line in ("export v1.retain -o m.onnx", "export v1.retain -o m.pt") * 2:
+        retain(line)
+    for flags in ("--probabilities --keep zest", "", "--probabilities"):
+        predictions("v1.retain", "all.csv", flags)
+    retain("predict v1.retain all.csv -o old.csv --overwrite")
+    assert list(pd.read_csv("old.csv")) == ["prediction"]
+
+
+def test_of_two_updates_in_place_the_later_one_fails(answer, monkeypatch):
+    save = ModelFile.save
+
+    def save_after_another_update(*arguments, **options):
+        monkeypatch.setattr(ModelFile, "save", save)
+        retain(f"update v1.retain all.csv -o v1.retain --overwrite {TINY}")
+        save(*arguments, **options)
+
+    monkeypatch.setattr(ModelFile, "save", save_after_another_update)
+    with pytest.raises(SystemExit, match="has changed since it was read"):
+        retain(f"update v1.retain new.csv -o v1.retain --overwrite {TINY}")
+    events = answer("info v1.retain")["history"]
+    assert [event["data"] for event in events] == ["old.csv", "all.csv"]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+@pytest.mark.parametrize("during", ["retain.training.learner.Learner.train_chunk", "os.fsync"])
+@pytest.mark.parametrize("line", ["fit old.csv --target kind", "update v1.retain new.csv"])
+def test_a_stopped_command_fails_and_changes_nothing(
+    folder, monkeypatch, line, during, number, code
+):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    monkeypatch.setattr(during, lambda *_: signal.raise_signal(number))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in the background
+    with pytest.raises(SystemExit) as stop:
+        retain(f"{line} -o v2.retain {TINY}")
+    signal.signal(signal.SIGINT, handler)
+    assert stop.value.code == code
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_narrow_encoding_stops_no_command(monkeypatch, encoding):
+    frame = pd.read_csv("shop0.csv").rename(columns={"price": "π"})
+    frame[:100].to_csv("π0.csv", index=False)
+    frame[100:].to_csv("π1.csv", index=False)
+    output = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(output, encoding, write_through=True))
+    retain(f"fit π0.csv --target sales -o π {TINY}")
+    retain(f"update π π1.csv -o ππ --force {TINY}")
+    for line in ("info ππ", "export ππ -o π.pt", "predict ππ π0.csv -o π.csv"):
+        retain(line)
+    assert output.getvalue().count(b"Wrote \\u03c0") == 3
+
+
+def test_an_identifier_is_carried_through_as_it_is_written():
+    frame = pd.read_csv("all.csv")[:3].assign(serial=["007", "1.10", "=1+1"])
+    frame.to_csv("serial.csv", index=False)
+    retain("predict v2.retain serial.csv -o out.csv --keep serial")
+    written = pd.read_csv("out.csv", dtype=str).to_dict("list")
+    assert written == {"serial": ["007", "1.10", "'=1+1"], "prediction": list(frame["kind"])}
+
+
+def test_predict_counts_the_rows_that_leave_the_range_seen(capsys):
+    frame = pd.read_csv("old.csv")[:20].assign(zest=[900] * 7 + [120] * 13, acid=0.0)
+    frame.to_csv("far.csv", index=False)
+    retain("predict v1.retain far.csv -o out.csv")
+    assert re.search(r"^note: .*\b7 .*range", capsys.readouterr().err, re.M)
+
+
+def test_columns_and_classes_change_by_flags(answer):
+    for name in ("old", "new"):
+        pd.read_csv(f"{name}.csv").assign(crate=[10, 20, 30] * 40).to_csv(name, index=False)
+    retain(f"fit old --target kind --categorical crate -o a {TINY}")
+    assert answer("info a")["inputs"] == ["zest", "acid", "crate=10", "crate=20", "crate=30"]
+    flags = "--add crate --retire acid --rename fig=date"
+    retain(f"update v1.retain new -o b {flags} {TINY}")
+    info = answer("info b")
+    assert "crate" in info["inputs"] and info["labels"] == ["date", "pear", "apple"]
+    pd.read_csv("new").drop(columns="acid").to_csv("later", index=False)
+    assert predictions("b", "later", "--probabilities").equals(
+        predictions("b", "new", "--probabilities")
+    )
+
+
 def test_serving_needs_no_lightning_and_help_no_torch():
     code = """
 import sys, retain.cli
@@ -292,6 +397,8 @@ assert "torch" not in sys.modules
 for line in ("predict v2.retain all.csv -o p", "evaluate v2.retain all.csv", "info v2.retain"):
     retain.cli.main(line.split())
 assert not {"lightning", "hydra", "sklearn", "numba"} & set(sys.modules)
+retain.cli.main("update v1.retain new.csv -o v3.retain training.steps=2".split())
+assert not {"lightning", "retain.experiment"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
@@ -304,7 +411,7 @@ def test_a_yes_and_a_no_may_be_respelled(answer, spelling):
     rows.assign(kind=np.where(is_pear, *spelling[::-1])).to_csv("words.csv", index=False)
     retain(f"fit digits.csv --target kind -o a model.hidden=[16] {QUICK}")
     assert answer("evaluate a words.csv")["score"] == 1
-    retain(f"update a words.csv -o b {TINY}")
+    retain(f"update a words.csv -o b --force {TINY}")
     assert answer("info b")["labels"] == ["0", "1"]
 
 

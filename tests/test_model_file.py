@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import pytest
 import safetensors.torch
 import torch
 
+import retain
 from retain import RetainError
 from retain.cli import main
 from retain.core.files import checksum
 from retain.tables import model_file
-from retain.tables.model_file import ModelFile, read_safetensors
+from retain.tables.model_file import ModelFile, objective_of, read_safetensors
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODEL, ROWS = FIXTURES / "format1.retain", FIXTURES / "format1_rows.csv"
@@ -32,17 +34,48 @@ def test_a_file_of_format_1_still_predicts_and_updates(tmp_path):
     expected = pd.read_csv(FIXTURES / "format1_predictions.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "p.csv"), expected, atol=1e-5)
     main(["update", str(MODEL), str(ROWS), "-o", str(tmp_path / "next"), "training.steps=2"])
-    assert len(ModelFile.load(tmp_path / "next").history) == 3
+    assert len(ModelFile.load(tmp_path / "next").events) == 3
 
 
-def test_saving_loses_nothing(tmp_path):
-    ModelFile.load(MODEL).save(tmp_path / "copy")
-    (tensors, entries), (old_tensors, old_entries) = map(
-        read_safetensors, (tmp_path / "copy", MODEL)
-    )
-    assert entries | {"sha256": ""} == old_entries | {"sha256": ""}
+def test_a_file_of_format_1_is_saved_as_format_2_and_loses_nothing(tmp_path):
+    old = ModelFile.load(MODEL)
+    old.save(tmp_path / "copy")
+    new = ModelFile.load(tmp_path / "copy")
+    assert (old.format, new.format) == (1, 2)
+    for part in ("schema", "events", "rows", "imported", "has_rare_values"):
+        assert getattr(old, part) == getattr(new, part)
+    tensors, old_tensors = (read_safetensors(path)[0] for path in (tmp_path / "copy", MODEL))
     del old_tensors["sketch.header"]  # which states the sketch's format
     assert all(tensors[name].equal(tensor) for name, tensor in old_tensors.items())
+
+
+def test_an_update_of_format_1_says_which_rows_have_no_guarantee(capsys):
+    main(["info", str(MODEL)])
+    assert "format 1" in (said := capsys.readouterr().out) and "no privacy guarantee" in said
+    main(["update", str(MODEL), str(ROWS), "-o", "next", "training.steps=2", "--force"])
+    main(["info", "next"])
+    said, old, new = capsys.readouterr().out, ModelFile.load(MODEL), ModelFile.load(Path("next"))
+    assert "format 2" in said and "epsilon 5" in said
+    assert f"{old.rows} earlier rows have no guarantee" in said
+    assert extremes(old) and not extremes(old) & extremes(new)
+
+
+def extremes(file):
+    return {end for column in file.schema.columns for end in column.ranges.get("value", ())}
+
+
+def test_outside_the_sketch_no_value_is_one_rows():
+    def people(seed):
+        generator = np.random.default_rng(seed)
+        frame = pd.DataFrame(generator.lognormal(9 + seed, size=(200, 2)), columns=["pay", "debt"])
+        return frame.round(2).assign(town=["Oslo", "Lima"] * 98 + [f"Hamlet{seed}"] * 4)
+
+    model = retain.fit(people(0), "debt", overrides="training.steps=2")
+    model.update(people(1), force=True, overrides="training.steps=2").save("model")
+    stored = " ".join(read_safetensors(Path("model"))[1].values()).lower()
+    numbers = set(map(float, re.findall(r"\d+\.\d+", stored)))
+    assert "oslo" in stored and "hamlet" not in stored
+    assert not numbers & set(pd.concat([people(0), people(1)]).iloc[:, :2].to_numpy().flat)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
@@ -58,8 +91,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_named(tmp_path):
-    safetensors.torch.save_file({}, tmp_path / "next", {"retain_format": "2"})
-    with pytest.raises(RetainError, match="format 2, which is newer"):
+    safetensors.torch.save_file({}, tmp_path / "next", {"retain_format": "3"})
+    with pytest.raises(RetainError, match="format 3, which is newer"):
         ModelFile.load(tmp_path / "next")
 
 
@@ -122,6 +155,6 @@ def test_a_consistent_checksum_does_not_excuse_nonsense(tmp_path):
             refused += 1
             continue
         outputs = file.network(file.sketch.sample(5, seed=0))
-        assert len(file.schema.decode(np.asarray(file.objective.decide(outputs)))) == 5
-        assert file.describe_columns() and all(str(event.report) for event in file.history)
+        assert len(file.schema.decode(np.asarray(objective_of(file.schema).decide(outputs)))) == 5
+        assert file.describe_columns() and all(str(event.report) for event in file.events)
     assert 200 < refused < 400

@@ -14,3 +14,6 @@ from .updating.api import sketch as sketch
 from .updating.api import update as update
 from .updating.lightning import UpdateModule as UpdateModule
 from .updating.network import Update as Update
+from .updating.table_model import Model as Model
+from .updating.table_model import fit as fit
+from .updating.table_model import load as load

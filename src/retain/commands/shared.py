@@ -1,65 +1,34 @@
 """What several commands do alike."""
 
 import json
-import sys
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from importlib.metadata import version
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from retain.core.rows import Rows
+from retain.core.errors import RetainError
 from retain.reporting.update import Report
-from retain.tables import Schema, Table
-from retain.tables.model_file import Event, ModelFile
-from retain.tables.table import listed
+from retain.updating.predictor import Predictor
+from retain.updating.table_model import load
 
 
-def inputs_of(schema: Schema, table: Table, imported: bool) -> Tensor:
-    """An imported network learned from plain numbers, so nothing may be squashed or filled in."""
-    if not imported:
-        return torch.from_numpy(schema.inputs(table))
-    columns = {column.name: column for column in schema.columns}
-    inputs = np.empty((len(table), schema.width), np.float32)
-    for place, one in enumerate(schema.encoding):
-        values = columns[one.column].values(table)
-        table.refuse(
-            one.column, ~(np.abs(values) < 1e30), "is no number that this network can take"
-        )
-        inputs[:, place] = values
-    return torch.from_numpy(inputs)
+def flags_for(kind: str, taken: Collection[str], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that this `kind` of model takes. Any other that was given is refused."""
+    for name, value in flags.items():
+        if name not in taken and value not in (None, []):
+            raise RetainError(
+                f"--{name.replace('_', '-')} is for another kind of model than {kind}"
+            )
+    return {name: flags[name] for name in taken if name in flags}
 
 
-def labelled_rows(schema: Schema, table: Table, imported: bool = False) -> Rows:
-    table = schema.labelled(table)
-    return Rows(inputs_of(schema, table, imported), torch.from_numpy(schema.targets(table)))
+def open_model(model: Path, flags: Mapping[str, Any]) -> Predictor:
+    if not model.is_dir():
+        return load(model, **flags_for("a model file", ["encoder"], flags))
+    from retain.updating.model_folder import ModelFolder  # Pillow and tqdm would slow the others
+
+    taken = flags_for("a transformers folder", ["target", "text", "labels"], flags)
+    return ModelFolder(model, **taken)
 
 
-def print_notes(schema: Schema, table: Table) -> None:
-    for note in schema.notes(table):
-        print(f"note: {note}", file=sys.stderr)
-
-
-def classes_beyond(schema: Schema, table: Table) -> str | None:
-    """The labels of a table that the schema lacks, as a list in words."""
-    added = schema.with_labels_of(table).labels[len(schema.labels) :]
-    return listed(added) if added else None
-
-
-def event_of(report: Report, table: Path, overrides: Sequence[str]) -> Event:
-    return Event(
-        time=datetime.now(UTC).isoformat(timespec="seconds"),
-        version=version("retain"),
-        data=table.name.encode(errors="replace").decode(),  # a file's name need not be Unicode
-        overrides=list(overrides),
-        report=report,
-    )
-
-
-def save_and_report(model: ModelFile, output: Path, as_json: bool) -> None:
-    model.save(output)
-    report = model.history[-1].report
+def print_report(report: Report, output: Path, as_json: bool) -> None:
     print(json.dumps(report.as_dict()) if as_json else f"{report}\nWrote {output}")

@@ -1,6 +1,7 @@
 """The error that users are meant to read, and how a command ends."""
 
 import io
+import logging
 import signal
 import sys
 import threading
@@ -10,6 +11,24 @@ from contextlib import contextmanager
 
 class RetainError(ValueError):
     """Bad input or an impossible request. The commands print it as one line."""
+
+
+def note(text: str) -> None:
+    """Tell the user of something that stops nothing, such as a column that was left out."""
+    logging.getLogger("retain").warning("note: %s", text)
+
+
+@contextmanager
+def printing_notes() -> Iterator[None]:
+    """On standard error, whatever a library has done to the logging settings."""
+    logger, handler = logging.getLogger("retain"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
 
 
 def one_line(error: BaseException) -> str:

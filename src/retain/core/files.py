@@ -68,13 +68,8 @@ def replacing(path: str | Path, read_at: Stamp | None = None) -> Iterator[Path]:
 
 
 def _move_over(draft: Path, target: Path) -> None:
-    if target.exists():
-        old = target.stat()
-        if hasattr(os, "chown"):
-            for owner in ((-1, old.st_gid), (old.st_uid, -1)):
-                with suppress(OSError):  # only some users may, on some file systems
-                    os.chown(draft, *owner)
-        draft.chmod(stat.S_IMODE(old.st_mode))
+    for new in (*draft.glob("*"), draft):
+        _copy_permissions(target / new.relative_to(draft), new)
     if not target.is_dir():
         draft.replace(target)
         return
@@ -90,6 +85,16 @@ def _move_over(draft: Path, target: Path) -> None:
         if not os.path.lexists(target / entry.name):
             entry.rename(target / entry.name)
     shutil.rmtree(aside)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if not old.exists():
+        return
+    status = old.stat()
+    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
+        with suppress(OSError):  # only some users may, on some file systems
+            os.chown(new, *owner)
+    new.chmod(stat.S_IMODE(status.st_mode))
 
 
 def _sync(path: Path) -> None:

@@ -14,7 +14,7 @@ FOLDER_SKETCH = "retain.sketch"  # in a transformers folder that an update wrote
 # How each kind of file begins. The first pattern that matches decides.
 _KINDS = {
     "model": rb'.{8}\{.*"retain_format"',
-    "sketch": rb'.{8}\{(.*"retain_sketch"|.*"header":\{)',
+    "sketch": rb'.{8}\{.*"header":\{',
     "state dict": rb'.{8}\{"|PK\x03\x04.{26}[^/]*/data\.pkl',
     "graph": rb"\x08.\x12\x06retain",
     "predictions file": rb"([^\n]*,)?prediction(,\"?probability_[^\n]*)?\r?\n",

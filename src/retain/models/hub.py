@@ -58,7 +58,7 @@ def load_transformers(auto_class: str, folder: Path, unused: tuple[str, ...] = (
     transformers draws the weights that a checkpoint lacks at random. That is refused, except for
     the top-level modules in `unused`.
     """
-    with _quiet_transformers() as transformers, loading(folder):
+    with quiet_transformers() as transformers, loading(folder):
         model, report = getattr(transformers, auto_class).from_pretrained(
             folder, use_safetensors=True, dtype="float32", output_loading_info=True, **_SAFE
         )
@@ -69,7 +69,7 @@ def load_transformers(auto_class: str, folder: Path, unused: tuple[str, ...] = (
 
 def load_preprocessor(auto_class: str, folder: Path) -> Any:
     """What `AutoTokenizer` or `AutoImageProcessor` finds in the folder."""
-    with _quiet_transformers() as transformers, loading(folder):
+    with quiet_transformers() as transformers, loading(folder):
         found = getattr(transformers, auto_class).from_pretrained(folder, **_SAFE)
     # Without its files a tokenizer still loads, and takes every word to be unknown.
     if auto_class == "AutoTokenizer" and len(found) <= len(found.all_special_tokens):
@@ -118,7 +118,7 @@ def _download(name: str) -> Path:
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[ModuleType]:
+def quiet_transformers() -> Iterator[ModuleType]:
     """It prints a bar and a table of the unused weights at every load."""
     transformers = require("transformers")
     logging = transformers.utils.logging

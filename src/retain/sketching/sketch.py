@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 
 from retain.core.errors import RetainError
 from retain.core.files import replacing
+from retain.core.outputs import require_replaceable
 from retain.sketching.accounting import DEFAULT_EPSILON, DELTA, Accountant, noise_multiplier
 from retain.sketching.budget import AVERAGE_ROWS, DEFAULT_BYTES, FEWEST_ROWS
 from retain.sketching.mixture import Mixture, apportion
@@ -268,7 +269,9 @@ class Sketch:
         require(widest <= sketch.width, "a class is wider than its inputs")
         return replace(sketch, mixtures=mixtures)
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Replacing a file that is no sketch needs `overwrite`."""
+        require_replaceable(path, "sketch", overwrite)
         try:
             with replacing(Path(path)) as draft:
                 draft.write_bytes(safetensors.torch.save(self.tensors(), dict(self.metadata)))

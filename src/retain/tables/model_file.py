@@ -4,78 +4,110 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from retain.core.errors import RetainError
-from retain.core.files import checksum, replacing
+from retain.core.files import Stamp, checksum, replacing
 from retain.core.objective import Objective
 from retain.core.outputs import kind_of_file
 from retain.models.mlp import MLP, Activation
-from retain.reporting.update import Report
 from retain.sketching import Sketch
 from retain.tables import Schema
+from retain.tables.events import Event
+from retain.tables.table import listed
+from retain.training.history import History
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 2**30
 _MOST_ROWS = 2**53
 _FORMAT_KEY = "retain_format"
 
 
-class Event(BaseModel):
-    """One fit or update."""
+class StoredEncoder(BaseModel):
+    """Names the pretrained encoder whose features come before the table's own inputs."""
 
-    time: str
-    version: str  # of the package
-    data: str  # the table's name, without its folder
-    overrides: list[str]
-    report: Report
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    name: str = Field(min_length=1)  # on the Hugging Face Hub, or a folder
+    kind: Literal["text", "image"]
+    fingerprint: str
+    width: PositiveInt
+    length: float = Field(gt=0, lt=1e6)  # to which each row's features are scaled
 
 
 class _Document(BaseModel):
+    """Format 1 has only the keys that have no default."""
+
     model_config = ConfigDict(strict=True)
 
     activation: Activation
     output_activation: Activation
     imported: bool
     history: list[Event] = Field(min_length=1)
+    rows: int | None = None
+    encoder: StoredEncoder | None = None
+    has_text_labels: bool = False
+    has_rare_values: bool = True
 
 
 @dataclass(frozen=True)
 class ModelFile:
     network: MLP
     schema: Schema
-    sketch: Sketch
-    history: list[Event]
+    history: History
+    events: list[Event]
     imported: bool = False  # first trained elsewhere, so it takes the columns unscaled
+    encoder: StoredEncoder | None = None
+    has_text_labels: bool = False  # they were strings, even those that spell numbers
+    has_rare_values: bool = False  # format 1 stored exact extremes and categories of few rows
+    format: int = FORMAT  # in which it was read
 
     @property
-    def objective(self) -> Objective:
-        return objective_of(self.schema)
+    def sketch(self) -> Sketch:
+        assert self.history.sketch is not None
+        return self.history.sketch
 
     @property
     def rows(self) -> int:
-        """How many it has learned. An import that was not told counts as many old as new."""
-        report = self.history[-1].report
-        return report.new_rows + (report.new_rows if report.old_rows is None else report.old_rows)
+        """How many it has learned."""
+        assert self.history.rows is not None
+        return self.history.rows
+
+    @property
+    def takes_images(self) -> bool:
+        return self.encoder is not None and self.encoder.kind == "image"
 
     def describe_columns(self) -> str:
         described = self.schema.describe()
-        if not self.imported:
-            return described
-        names = ", ".join(map(repr, self.schema.input_names))
-        return f"{described.splitlines()[0]}\ninputs, unscaled and in this order: {names}"
+        target, _, inputs = described.partition("\n")
+        if self.imported:
+            names = ", ".join(map(repr, self.schema.input_names))
+            return f"{target}\ninputs, unscaled and in this order: {names}"
+        if encoder := self.encoder:
+            encoded = "each image" if self.takes_images else listed(self.schema.text_columns)
+            features = (
+                f"encoder: {encoder.name}, whose {encoder.width} features of {encoded} are scaled "
+                f"to length {encoder.length:.6g} and come first"
+            )
+            return "\n".join([target, features, *([inputs] if self.schema.width else [])])
+        return described
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, read_at: Stamp | None = None) -> None:
         document = _Document(
             activation=self.network.activations[0],
             output_activation=self.network.activations[-1],
             imported=self.imported,
-            history=self.history,
+            history=self.events,
+            rows=self.rows,
+            encoder=self.encoder,
+            has_text_labels=self.has_text_labels,
+            has_rare_values=self.has_rare_values,
         )
         groups = {"network": self.network.state_dict(), "sketch": self.sketch.tensors()}
         tensors = {
@@ -92,7 +124,7 @@ class ModelFile:
             tensors, metadata | {"sha256": checksum(tensors, metadata)}
         )
         require_size(path, len(content))
-        with replacing(path) as draft:
+        with replacing(path, read_at) as draft:
             draft.write_bytes(content)
 
     @classmethod
@@ -115,6 +147,8 @@ class ModelFile:
     def _parsed(cls, tensors: dict[str, Tensor], metadata: dict[str, str]) -> "ModelFile":
         if metadata.pop("sha256", None) != checksum(tensors, metadata):
             raise RetainError("its checksum does not match")
+        if metadata[_FORMAT_KEY] not in ("1", "2"):
+            raise RetainError("its format is unknown")
         try:
             document = _Document.model_validate_json(metadata.get("model", ""))
         except ValidationError as error:
@@ -131,13 +165,28 @@ class ModelFile:
         classes_fit = sketch.labelled == bool(schema.classes) and all(
             0 <= label < ends[1] for label in sketch.classes
         )
-        fits = ends == (schema.width, schema.classes or 1) and sketch.shape == (schema.width,)
-        if weights or not fits or not classes_fit:
+        encoder, encoded = document.encoder, len(schema.text_columns)
+        width = schema.width + (encoder.width * encoded if encoder else 0)
+        fits = ends == (width, schema.classes or 1) and sketch.shape == (width,)
+        if weights or not fits or not classes_fit or bool(encoder) != bool(encoded):
             raise RetainError("its network, schema and sketch do not fit each other")
-        file = cls(network, schema, sketch, document.history, document.imported)
-        if not 0 < file.rows < _MOST_ROWS or sketch.rows > _MOST_ROWS:
+        rows = document.rows
+        if rows is None:  # format 1, in which an import of unknown age has as many old as new
+            last = document.history[-1].report
+            rows = last.new_rows + (last.new_rows if last.old_rows is None else last.old_rows)
+        if not 0 < rows < _MOST_ROWS or sketch.rows > _MOST_ROWS:
             raise RetainError("its count of rows is impossible")
-        return file
+        return cls(
+            network,
+            schema,
+            History(sketch, rows, tuple(range(len(schema.labels))) or None),
+            document.history,
+            document.imported,
+            encoder,
+            document.has_text_labels,
+            document.has_rare_values,
+            int(metadata[_FORMAT_KEY]),
+        )
 
 
 def objective_of(schema: Schema) -> Objective:
@@ -203,6 +252,6 @@ def _group(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {k.removeprefix(prefix): tensor for k, tensor in tensors.items() if k.startswith(prefix)}
 
 
-def require_size(path: Path, size: int) -> None:
+def require_size(path: Path | str, size: int) -> None:
     if size > MOST_BYTES:
         raise RetainError(f"{path} is too large: {size:,} bytes, and the limit is {MOST_BYTES:,}")

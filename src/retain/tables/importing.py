@@ -43,7 +43,7 @@ def schema_for(
     target: str,
     task: str | None,
     drop: Sequence[str],
-    labels: str | None,
+    labels: Sequence[str] | None,
 ) -> Schema:
     """Every column that is left is an input, in the file's order. One logit becomes two."""
     target, dropped = table.find(target), {table.find(name) for name in drop}
@@ -64,7 +64,7 @@ def schema_for(
     schema = Schema(
         target=target,
         task="regression" if task == "regression" else "classification",
-        labels=() if task == "regression" else _labels(labels, head.out_features),
+        labels=() if task == "regression" else output_labels(labels, head.out_features),
         columns=tuple(
             Column(name=name, kind="dropped")
             if name in dropped
@@ -82,10 +82,10 @@ def schema_for(
     return schema
 
 
-def _labels(given: str | None, outputs: int) -> tuple[str, ...]:
+def output_labels(given: Sequence[str] | None, outputs: int) -> tuple[str, ...]:
     if given is None:
         return tuple(map(str, range(outputs)))
-    labels = tuple(label.strip() for label in given.split(","))
+    labels = tuple(label.strip() for label in given)
     if not all(labels) or not len(labels) == len(set(map(label_key, labels))) == outputs:
         raise RetainError(f"--labels should name {outputs} different classes, one for each output")
     return labels

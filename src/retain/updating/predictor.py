@@ -1,0 +1,135 @@
+"""Predicting and scoring, for a model file and a transformers folder alike."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from retain.core.errors import RetainError, note
+from retain.core.networks import standard_torch
+from retain.core.outputs import require_replaceable
+from retain.tables import Schema, write_predictions
+from retain.tables.model_file import objective_of
+from retain.tables.sources import FILE_COLUMN, Data, Source
+from retain.tables.table import key_of, listed, quoted
+
+
+class Predictor(ABC):
+    """`data` is a DataFrame, or the path of a table or of a folder of images."""
+
+    schema: Schema
+    takes_images: bool
+    has_text_labels: bool = True  # if not, labels that spell numbers are returned as numbers
+
+    @abstractmethod
+    def output_blocks(self, source: Source) -> Iterator[Tensor]:
+        """The network's outputs for the rows in order, in blocks of a bounded size."""
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`'s columns. An update appends new ones."""
+        labels = self.schema.labels
+        with suppress(ValueError):
+            values = [json.loads(label.lower()) for label in labels]
+            types = set(map(type, values))
+            are_numbers = types <= {int, float} or types == {bool}
+            if not self.has_text_labels and are_numbers and len(set(values)) == len(labels):
+                return np.array(values)
+        return np.array(labels, object)
+
+    @standard_torch()
+    def predict(self, data: Data) -> np.ndarray:
+        """A label for each row, or a value in the target's units."""
+        decide = objective_of(self.schema).decide
+        decided = torch.cat([decide(outputs) for outputs in self._outputs(data)]).numpy()
+        return self.classes[decided] if self.schema.classes else self.schema.decode(decided)
+
+    @standard_torch()
+    def predict_proba(self, data: Data) -> np.ndarray:
+        """[rows, classes], with the columns in the order of `classes`."""
+        self._require_classes("predict_proba")
+        return torch.cat([outputs.softmax(1) for outputs in self._outputs(data)]).numpy()
+
+    @standard_torch()
+    def write_predictions(
+        self,
+        data: Data,
+        path: str | Path,
+        *,
+        probabilities: bool = False,
+        keep: str | Sequence[str] = (),
+        overwrite: bool = False,
+    ) -> int:
+        """Write a CSV file a block of rows at a time, and return the number of rows.
+
+        `keep` names columns to copy into it, such as an identifier.
+        """
+        require_replaceable(path, "predictions file", overwrite)
+        if probabilities:
+            self._require_classes("--probabilities")
+        schema, decide = self.schema, objective_of(self.schema).decide
+        keep = [FILE_COLUMN, *as_names(keep)] if self.takes_images else as_names(keep)
+        source = self.read(data, verbatim=keep)
+        kept = {source.table.find(name): source.table.texts(name) for name in keep}
+        names = [f"probability_{label}" for label in schema.labels] if probabilities else []
+        written = set(map(key_of, ["prediction", *names]))
+        if taken := [name for name in kept if key_of(name) in written]:
+            raise RetainError(f"cannot keep {quoted(taken[0])}: the output has such a column")
+
+        def blocks() -> Iterator[dict[str, Any]]:
+            start = 0
+            for outputs in self.output_blocks(source):
+                rows = slice(start, start := start + len(outputs))
+                columns: dict[str, Any] = {name: cells[rows] for name, cells in kept.items()}
+                columns["prediction"] = schema.decode(decide(outputs).numpy())
+                if probabilities:
+                    columns |= zip(names, outputs.softmax(1).T.numpy(), strict=True)
+                yield columns
+
+        write_predictions(path, blocks())
+        source.give_notes(schema)
+        return len(source)
+
+    @standard_torch()
+    def evaluate(self, data: Data) -> dict[str, Any]:
+        """Scores on the rows that have a target."""
+        schema, objective = self.schema, objective_of(self.schema)
+        source = self.read(data, labelled=True)
+        scored = source.labelled(schema, scoring=True)
+        targets = torch.from_numpy(schema.targets(scored.table))
+        decided = torch.cat([objective.decide(outputs) for outputs in self.output_blocks(scored)])
+        if schema.classes:
+            score = float((decided == targets).double().mean())
+        else:
+            errors = schema.decode(decided.numpy()) - schema.decode(targets.numpy())
+            score = float(np.sqrt(np.mean(errors**2)))
+        source.give_notes(schema)
+        if unknown := schema.with_labels_of(source.table).labels[len(schema.labels) :]:
+            note(
+                f"{source.table.path}: the model has no class {listed(unknown)}, "
+                "so those rows count as wrong"
+            )
+        return {"metric": objective.metric, "score": score, "rows": len(scored)}
+
+    def read(self, data: Data, labelled: bool = False, verbatim: Collection[str] = ()) -> Source:
+        return Source.read(data, None, self.schema, verbatim, self.takes_images, labelled)
+
+    def _outputs(self, data: Data) -> Iterator[Tensor]:
+        source = self.read(data)
+        yield from self.output_blocks(source)
+        source.give_notes(self.schema)
+
+    def _require_classes(self, asked: str) -> None:
+        if self.schema.classes is None:
+            raise RetainError(f"{asked} needs classes, and this model predicts a value")
+
+
+def as_names(names: Any) -> list[str]:
+    """One column's name or several. A DataFrame's may be numbers."""
+    return [str(name) for name in ([names] if isinstance(names, str | int) else names)]
