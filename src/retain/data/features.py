@@ -15,6 +15,7 @@ from pydantic import (
     ValidationError,
 )
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from retain.core.checks import checked, explain
 from retain.core.errors import RetainError
@@ -78,8 +79,23 @@ def with_features(
 
     `first_task` cuts out the training rows that the encoder may be fine-tuned on.
     """
-    if dataset.is_encoded:
-        return dataset
+    if not dataset.is_encoded:
+        dataset = _encoded(dataset, settings, first_task, seed, device)
+    return replace(dataset, train=_scaled(dataset.train), test=_scaled(dataset.test))
+
+
+def _scaled(rows: Rows) -> Rows:
+    """Each row to a mean square of 1, so that one learning rate suits every encoder."""
+    return Rows(normalize(rows.inputs).mul_(rows.inputs.shape[1] ** 0.5), rows.targets)
+
+
+def _encoded(
+    dataset: Dataset,
+    settings: EncoderSettings,
+    first_task: Callable[[Dataset], Rows],
+    seed: int,
+    device: torch.device,
+) -> Dataset:
     if dataset.items is None:
         if dataset.train.inputs.ndim != 4:
             raise RetainError("a pretrained encoder needs texts or images; a table takes model=mlp")

@@ -17,8 +17,7 @@ from retain.data.features import EncoderSettings
 from retain.data.storage import data_root, downloaded
 from retain.data.table import Name
 from retain.tables import read_table
-from retain.tables.labels import natural_order, read_labels
-from retain.tables.target import rows_with_target
+from retain.tables.target import Target
 
 SOURCES = {
     "banking77": "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data/",
@@ -39,27 +38,22 @@ def text_table(
     """A column of texts and one of classes. A drawn test set shares no text with training."""
     if encoder is None:
         raise RetainError("texts need an encoder: add model=pretrained")
-    texts: list[str] = []
-    keys: list[str] = []
-    names: dict[str, str] = {}
-    ends = []
-    for source in filter(None, (path, test_path)):
-        table = rows_with_target(read_table(source, str(target)), str(target), "classification")
-        found = read_labels(table, str(target))
-        texts += [cell or "" for cell in table.cells(str(text)).to_pylist()]
-        keys += [found.keys[code] for code in found.codes]
-        names = dict(zip(found.keys, found.spellings, strict=True)) | names
-        ends.append(len(texts))
+    paths = filter(None, (path, test_path))
+    tables = [read_table(source, str(target), verbatim=[str(text)]) for source in paths]
+    classes = Target.of(tables[0], str(target), "classification")
+    tables = [classes.labelled(table) for table in tables]
+    for table in tables:
+        classes = classes.with_labels_of(table)
+    texts = [cell for table in tables for cell in table.texts(str(text))]
+    labels = torch.cat([torch.from_numpy(classes.targets(table)) for table in tables])
 
-    numbers = {key: number for number, key in enumerate(sorted(names, key=natural_order))}
-    labels = torch.tensor([numbers[key] for key in keys])
     if test_path:
-        is_test = torch.arange(len(texts)) >= ends[0]
+        is_test = torch.arange(len(texts)) >= len(tables[0])
     else:
         groups = pd.factorize(pd.Series([" ".join(cell.casefold().split()) for cell in texts]))[0]
         firsts = np.unique(groups, return_index=True)[1]
         is_test = draw_test_rows(labels[firsts], test_share, seed)[groups]
-    return labelled_items(texts, labels, is_test, [names[key] for key in numbers])
+    return labelled_items(texts, labels, is_test, list(classes.labels))
 
 
 @checked
