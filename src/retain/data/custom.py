@@ -31,13 +31,11 @@ def as_dataset(made: Any, encoder: EncoderSettings | None = None) -> Dataset:
         return made
     if not isinstance(made, tuple | list) or len(made) != 2:
         raise RetainError(f"{_WANTED}; it gave {type(made).__name__}")
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)  # so that a resumed run meets the same rows
-        parts = [list(part) if isinstance(part, IterableDataset) else part for part in made]
-        if not all(hasattr(part, "__len__") and len(part) for part in parts):
-            raise RetainError(f"{_WANTED}; one of the two has no rows")
-        rows = ConcatDataset(parts)
-        inputs, targets = _read(rows, keep_inputs=encoder is None)
+    parts = [list(part) if isinstance(part, IterableDataset) else part for part in made]
+    if not all(hasattr(part, "__len__") and len(part) for part in parts):
+        raise RetainError(f"{_WANTED}; one of the two has no rows")
+    rows = ConcatDataset(parts)
+    inputs, targets = _read(rows, keep_inputs=encoder is None)
 
     labels, names = _targets(targets, getattr(made[0], "classes", None))
     everything, cut = Rows(inputs, labels), len(parts[0])

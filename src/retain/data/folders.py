@@ -1,6 +1,5 @@
 """A folder of images as a data set."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from retain.core.checks import checked
-from retain.core.errors import RetainError
+from retain.core.errors import RetainError, note
 from retain.core.files import user_path
 from retain.core.image_files import list_images, read_image, square
 from retain.data.dataset import Dataset, draw_test_rows, labelled_items
@@ -39,11 +38,10 @@ def folder(
         raise RetainError(f"data.path={path} is not a folder")
     splits = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
     test = next((splits[name] for name in _TEST_FOLDERS if name in splits), None)
-    parts = [
-        list_images(p) for p in ([splits["train"], test] if test and "train" in splits else [path])
-    ]
-    for note in (note for part in parts for note in part.notes):
-        print(f"note: {note}", file=sys.stderr)
+    sources = [splits["train"], test] if test and "train" in splits else [path]
+    parts = [list_images(source) for source in sources]
+    for text in (text for part in parts for text in part.notes):
+        note(text)
 
     named = [label for part in parts for label in part.labels or ()]
     numbers = {name: number for number, name in enumerate(_in_order(set(named)))}

@@ -52,7 +52,13 @@ def table(
 
     rows = Rows(torch.from_numpy(schema.inputs(source)), torch.from_numpy(schema.targets(source)))
     test, tasks = torch.from_numpy(is_test), torch.from_numpy(parts)
-    dataset = Dataset(rows[~test], rows[test], schema.classes, target_scale=schema.target_scale)
+    dataset = Dataset(
+        rows[~test],
+        rows[test],
+        schema.classes,
+        target_scale=schema.target_scale,
+        class_names=list(schema.labels) or None,
+    )
     if task_column is None:
         return dataset
     return replace(dataset, train_parts=tasks[~test], test_parts=tasks[test])

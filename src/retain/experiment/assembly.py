@@ -14,6 +14,7 @@ from retain.core.networks import frozen_copy, outputs_of
 from retain.core.objective import Objective
 from retain.data.custom import as_dataset
 from retain.data.dataset import Dataset
+from retain.data.features import encoder_settings, with_features
 from retain.experiment.first_task import given_weights
 from retain.experiment.settings import ExperimentSettings, ObjectiveSettings
 from retain.training.assembly import make_learner, make_strategy
@@ -29,10 +30,22 @@ _used_layers: WeakSet[nn.Module] = WeakSet()
 
 def load_data(settings: ExperimentSettings) -> Dataset:
     reseed_all(_CPU)  # data that takes no seed is the same in every job
-    dataset = as_dataset(build("data", settings.data, seed=settings.seed))
+    encoder = encoder_settings(settings.model)
+    offered = {"encoder": encoder} if encoder else {}
+    dataset = as_dataset(build("data", settings.data, seed=settings.seed, **offered), encoder)
     if settings.eval.split == "validation":
         dataset = dataset.for_validation(settings.eval.validation_share)
-    return dataset
+    if encoder is None:
+        return dataset
+    on_gpu = settings.hardware.accelerator != "cpu" and torch.cuda.is_available()
+    device = torch.device("cuda" if on_gpu else "cpu")
+    return with_features(
+        dataset,
+        encoder,
+        lambda rows: _scenario(settings, rows).stages[0].train,
+        settings.seed,
+        device,
+    )
 
 
 def assemble(settings: ExperimentSettings, dataset: Dataset | None = None) -> Learner:
