@@ -3,14 +3,20 @@
 import json
 import re
 import tracemalloc
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from retain.core.errors import RetainError
+from retain.sketching import Sketch
 from retain.tables import Schema, limits, read_table, write_predictions
+from retain.tables.model_file import ModelFile
 from retain.tables.upgrade import without_rare_values
+from retain.updating.table_updates import _without_rare_values
 
 ROWS = 100
 NOISE = np.random.default_rng(0).normal(size=ROWS)
@@ -233,3 +239,18 @@ def test_a_bent_target_is_decoded_to_its_own_units():
         schema.targets(table)[:, 0], (np.arcsinh(2 * np.exp(NOISE)) - 1) / 2, rtol=1e-5
     )
     np.testing.assert_allclose(schema.decode(schema.targets(table)), np.exp(NOISE), rtol=1e-5)
+
+
+def test_an_update_counts_a_format1_files_categories_from_its_sketch():
+    generator = np.random.default_rng(0)
+    names = ["ann", "bob", "cy", "red", "blue"]
+    codes = np.r_[[0] * 2, [1] * 3, [2] * 8, generator.integers(3, 5, 1487)]
+    values = generator.normal(size=len(codes))
+    inputs = torch.from_numpy(np.c_[values, np.eye(5)[codes]]).float()
+    sketch = Sketch.build(inputs, torch.from_numpy(values > 0).long(), epsilon=None)
+    file = ModelFile.load(Path(__file__).parent / "fixtures" / "format1.retain")
+    file = replace(
+        file, schema=format1(values, names), history=replace(file.history, sketch=sketch)
+    )
+    keys = [one.key for one in _without_rare_values(file).encoding[1:]]
+    assert keys == [None, None, "cy", "red", "blue"]

@@ -7,12 +7,12 @@ from retain.tables.columns import Column
 from retain.tables.inputs import Category, Flag, Input, Scaled
 from retain.tables.schema import Schema
 
+_LEAST_SHARE = 1e-4  # a sketch cannot tell smaller shares apart
+
 
 def without_rare_values(schema: Schema, means: np.ndarray, rows: int) -> Schema:
-    """`means` holds each input's mean over the `rows` learned, which a format 1 sketch gives."""
-    encoding = [
-        _rounded(one, mean * rows) for one, mean in zip(schema.encoding, means, strict=True)
-    ]
+    """`means` holds each input's mean over the `rows` learned, as the sketch estimates it."""
+    encoding = [_rounded(one, mean, rows) for one, mean in zip(schema.encoding, means, strict=True)]
     filled = {
         one.column: rows * (mean if one.kind == "present" else 1 - mean)
         for one, mean in zip(schema.encoding, means, strict=True)
@@ -22,8 +22,8 @@ def without_rare_values(schema: Schema, means: np.ndarray, rows: int) -> Schema:
     return schema.changed(columns=tuple(columns), encoding=tuple(encoding))
 
 
-def _rounded(one: Input, rows: float) -> Input:
-    if isinstance(one, Category) and round(rows) < spread.MIN_ROWS:
+def _rounded(one: Input, mean: float, rows: int) -> Input:
+    if isinstance(one, Category) and (round(mean * rows) < spread.MIN_ROWS or mean < _LEAST_SHARE):
         return one.changed(key=None)
     if isinstance(one, Scaled) and one.side:  # its centre was next to the least of the far values
         return one.changed(centre=spread.blurred(one.centre, one.scale / 16))

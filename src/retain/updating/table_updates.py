@@ -202,7 +202,8 @@ def _without_rare_values(old: ModelFile) -> Schema:
     if not old.has_rare_values or old.imported:
         return old.schema
     sketch = old.sketch
-    means = sketch.component_rows().float() @ sketch.component_means() / sketch.rows
+    # A sketch's samples are calibrated to each category's share, and its components are not.
+    means = sketch.sample(min(100 * sketch.rows, 2**24 // old.schema.width), seed=0).mean(0)
     return without_rare_values(old.schema, means.numpy(), sketch.rows)
 
 
