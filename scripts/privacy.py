@@ -1,95 +1,107 @@
-"""Measure whether a sketch gives its rows away: python scripts/privacy.py FOLDER
+"""Audit the sketch, and measure what privacy costs: python scripts/privacy.py FOLDER
 
-A sketch is built on a random half of a data set's distinct rows. The AUC says how well a row's
-distance to the nearest sample, or to the nearest component mean, tells that half from the other.
-0.5 is chance. The data sets are read from $RETAIN_DATA.
+The audit attacks sketches of made-up rows whose distribution the attacker knows, and the network
+that was trained on them. The cost is Split MNIST and Fashion-MNIST at several epsilons, read from
+$RETAIN_DATA. Results are kept in FOLDER, and the tables and the plot of docs/privacy.md rewritten.
 """
 
 import argparse
+import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
-import numpy as np
 import torch
+from audit import READ_BACKS, membership, network_membership
+from jobs import Setting, add_job_options, complete
+from matplotlib.figure import Figure
 from pages import DOCS, replace_block, spread, table
-from sklearn.metrics import roc_auc_score
-from torch import Tensor
 
-from retain.data.images import data_root, images
 from retain.experiment.folder import write_json
 from retain.reporting.runs import read_json
-from retain.sketching import Sketch
+from retain.sketching import DEFAULT_EPSILON
 
-BUDGETS = (65536, 524288)
-SEEDS = (0, 1, 2)
-SAMPLES = 30_000
-# Rows scored from each half, which puts the AUC's standard error near 0.01.
-PROBES = 2000
-
-
-def read_mnist() -> tuple[Tensor, Tensor]:
-    rows = images("mnist").train
-    distinct = {image.tobytes(): index for index, image in enumerate(rows.inputs.numpy())}
-    rows = rows[torch.tensor(list(distinct.values()))]
-    return rows.inputs.flatten(1), rows.targets
-
-
-def read_wine() -> tuple[Tensor, None]:
-    folder = data_root() / "wine-quality"
-    files = [folder / f"winequality-{colour}.csv" for colour in ("red", "white")]
-    table = np.concatenate([np.loadtxt(file, delimiter=";", skiprows=1) for file in files])
-    inputs = torch.tensor(np.unique(table[:, :-1], axis=0)).float()
-    return (inputs - inputs.mean(0)) / inputs.std(0), None
-
-
-def membership_auc(members: Tensor, others: Tensor, evidence: Tensor) -> float:
-    """The chance that a member is nearer to the evidence than another row is."""
-    chunks = torch.cat([members, others]).split(1000)
-    distances = torch.cat([torch.cdist(chunk, evidence).amin(1) for chunk in chunks])
-    return float(roc_auc_score([1] * len(members) + [0] * len(others), -distances.numpy()))
-
-
-def measure(inputs: Tensor, labels: Tensor | None, budget: int, seed: int) -> dict[str, float]:
-    order = torch.randperm(len(inputs), generator=torch.Generator().manual_seed(seed))
-    inside, outside = order.chunk(2)
-    sketch = Sketch.build(
-        inputs[inside],
-        None if labels is None else labels[inside],
-        bytes_per_class=budget,
-        seed=seed,
+PAGE = DOCS / "privacy.md"
+# Rows a class, and columns.
+SIZES = ((10, 10), (10, 500), (30, 30), (100, 500), (1000, 30), (5000, 10), (5000, 500))
+NETWORK_SIZES = ((30, 30), (1000, 30))
+SKETCHES = {"exact": None, "default": DEFAULT_EPSILON}
+DATA = {"MNIST": "split_mnist", "Fashion-MNIST": "split_fashion"}
+SEEDS = {0.5: 1, 2: 1, 5: 3, None: 1}
+RUNS = {
+    (data, epsilon): Setting(
+        f"experiment={experiment} sampler=sketch sampler.epsilon={epsilon or 'null'}", seeds
     )
-    members, others = inputs[inside[:PROBES]], inputs[outside[:PROBES]]
-    return {
-        "samples_auc": membership_auc(members, others, sketch.sample(SAMPLES, seed)),
-        "components_auc": membership_auc(members, others, sketch.component_means()),
-    }
+    for epsilon, seeds in SEEDS.items()
+    for data, experiment in DATA.items()
+}
 
 
-def measure_all() -> list[dict[str, Any]]:
-    results = []
-    for name, read in (("wine", read_wine), ("mnist", read_mnist)):
-        inputs, labels = read()
-        for budget in BUDGETS:
-            runs = [measure(inputs, labels, budget, seed) for seed in SEEDS]
-            values = {key: {"values": [run[key] for run in runs]} for key in runs[0]}
-            results.append({"data": name, "bytes_per_class": budget, **values})
-    return results
+def kept(path: Path, measure: Callable[[], list[float]]) -> list[float]:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.manual_seed(0)
+        write_json(path, measure())
+    return read_json(path)
+
+
+def audit(folder: Path) -> None:
+    lines = []
+    for name, epsilon in SKETCHES.items():
+        for rows, width in SIZES:
+
+            def measure(rows=rows, width=width, epsilon=epsilon) -> list[float]:
+                trials = max(3, min(400 // width * 2, 60_000 // rows))
+                correlations = [
+                    fmean(attack(rows, width, epsilon) for _ in range(trials))
+                    for attack in READ_BACKS.values()
+                ]
+                return [*membership(rows, width, epsilon), *correlations]
+
+            auc, found, *correlations = kept(folder / f"{name}-{rows}x{width}.json", measure)
+            cells = [f"{auc:.2f}", f"{found:.1%}", *(f"{value:.2f}" for value in correlations)]
+            lines.append([name, f"{rows:,} × {width}", *cells])
+            print(*lines[-1], flush=True)
+    header = ["Sketch", "Rows a class × columns", "AUC", "Found", *READ_BACKS]
+    replace_block(PAGE, "audit", table(header, lines))
+
+    lines = []
+    for rows, width in NETWORK_SIZES:
+        path = folder / f"network-{rows}x{width}.json"
+        auc, found = kept(path, lambda rows=rows, width=width: network_membership(rows, width))
+        lines.append([f"{rows:,} × {width}", f"{auc:.2f}", f"{found:.1%}"])
+    replace_block(PAGE, "network", table(["Rows a class × columns", "AUC", "Found"], lines))
+
+
+def accuracy(folder: Path) -> None:
+    names = [f"{epsilon:g}" if epsilon else "exact" for epsilon in SEEDS]
+    finals = {data: [RUNS[data, epsilon].finals(folder) for epsilon in SEEDS] for data in DATA}
+    lines = [[data, *(spread(values, 100) for values in runs)] for data, runs in finals.items()]
+    replace_block(PAGE, "accuracy", table(["ε", *names], lines))
+
+    figure = Figure(figsize=(5.5, 3.4), layout="constrained")
+    axes = figure.subplots()
+    places = [math.log(epsilon or 20) for epsilon in SEEDS]
+    for data, runs in finals.items():
+        means = [100 * fmean(values) for values in runs]
+        (line,) = axes.plot(places[:-1], means[:-1], "o-", label=f"Split {data}")
+        axes.plot(places[-2:], means[-2:], "o:", color=line.get_color())
+    axes.set_xticks(places, names)
+    axes.set(xlabel="ε (smaller is more private)", ylabel="Final accuracy, %")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(DOCS / "figures/accuracy-against-epsilon.png", dpi=130)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="where the measurements are kept")
-    path = parser.parse_args().folder / "privacy.json"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_json(path, measure_all())
-    rows = [
-        [result["data"], f"{result['bytes_per_class'] // 1024} KB"]
-        + [spread(result[key]["values"], digits=3) for key in ("samples_auc", "components_auc")]
-        for result in read_json(path)
-    ]
-    header = ["Data", "Budget", "AUC by distance to samples", "AUC by distance to components"]
-    replace_block(DOCS / "sketch.md", "privacy", table(header, rows))
+    add_job_options(parser)
+    parser.add_argument("--part", choices=["audit", "accuracy"], help="only this half")
+    options = parser.parse_args()
+    if options.part != "accuracy":
+        audit(options.folder / "audit")
+    if options.part != "audit" and complete(list(RUNS.values()), options.folder, options.only):
+        accuracy(options.folder)
 
 
 if __name__ == "__main__":

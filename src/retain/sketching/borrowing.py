@@ -1,157 +1,141 @@
-"""Fills in what a rough sketch cannot know from the new rows, which cost no privacy.
+"""Fills in what a sketch cannot know from the new rows, which cost no privacy.
 
 Classes tend to vary in the same directions. So the new rows say in which directions a noisy mean
-is mostly noise, and how a class spreads where its own rows were too few to tell.
+is mostly noise, and how a class varies in the directions that its sketch left out.
 """
 
-import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from statistics import median_low
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from retain.sketching.mixture import Mixture
+from retain.sketching.denoising import Shape
+from retain.sketching.mixture import Mixture, noise_units, padded
 
 MOST_ROWS = 2048
-BANK_VALUES = 2**22
-# A rough class is drawn wider than it is, by up to this share of its variance: the old network
-# labels the samples, so too wide costs little, and too narrow leaves real rows undefended.
+MOST_VALUES = 2**22
+# A private class is rough if its mean is off by more than this share of its spread.
+ROUGH_ERROR = 0.035
+# A rough class is drawn wider than it is, by up to this share of its variance: the teacher labels
+# the samples, so too wide costs little, and too narrow leaves real rows undefended.
 WIDENING = 0.5
 
 
 class BorrowingMixture(Mixture):
-    """A mixture with another mean, whose remainder is partly drawn from a bank of deviations."""
+    """A mixture whose continuous columns take their remainder partly from real deviations.
 
-    def __init__(self, own: Mixture, mean: Tensor, bank: Tensor, amount: float, kept: float):
-        self.__dict__.update(copy.copy(own.__dict__))
-        is_continuous = own.columns.group == 0
-        self.centre = own.centre + is_continuous * (mean - own.mean) / own.columns.span
-        self.bank = bank[:, : own.columns.width]
-        self.bank_scale = (
-            amount * (is_continuous & (own.columns.high > own.columns.low)) / own.columns.span
-        )
-        self.noise = torch.where(is_continuous, kept * own.noise, own.noise)
+    `shift` moves the mean, `borrowed` multiplies the deviations, and `kept` the mixture's own
+    noise. All are in the rows' units.
+    """
+
+    def __init__(
+        self, own: Mixture, deviations: Tensor, shift: Tensor, borrowed: Tensor, kept: Tensor
+    ) -> None:
+        vars(self).update(vars(own))
+        columns = own.columns
+        is_free = (columns.group == 0) & (columns.high > columns.low)
+        self.centre = own.centre + is_free * shift / columns.span
+        self.noise = torch.where(is_free, kept * own.noise, own.noise)
+        self.deviations = deviations[:, : columns.width]
+        self.borrowed = is_free * borrowed / columns.span / math.sqrt(2)
 
     def remainder(self, count: int, generator: torch.Generator | None) -> Tensor:
         # The difference of two deviations is symmetric, and there are many more pairs than rows.
-        first, second = self.bank[torch.randint(len(self.bank), (2, count), generator=generator)]
-        borrowed = first.sub_(second)
-        return (
-            super().remainder(count, generator).addcmul_(borrowed, self.bank_scale / math.sqrt(2))
-        )
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """A covariance of trace 1: `variances` along `axes`, plus `floor` in every direction."""
-
-    axes: Tensor
-    variances: Tensor
-    floor: float
-
-    @classmethod
-    def of(cls, centred: Tensor) -> "_Shape":
-        trust = _trust(*centred.shape) if centred.any() else 0.0
-        if len(centred) > centred.shape[1]:
-            variances, vectors = torch.linalg.eigh(centred.T @ centred)
-            axes = vectors.T
-        else:
-            _, deviations, axes = torch.linalg.svd(centred, full_matrices=False)
-            variances = deviations.square()
-        variances = variances.clamp_min(0) / variances.sum().clamp_min(1e-30)
-        return cls(axes, trust * variances, (1 - trust) / centred.shape[1])
-
-    def denoised(self, noisy: Tensor, noise: Tensor, least: float) -> Tensor:
-        """The Wiener estimate of each row.
-
-        The true rows are taken to have this shape, and a mean square length of at least `least`.
-        """
-        noise = noise.square().clamp_min(1e-30)[:, None]
-        weights = (noise.min() / noise[:, 0]).sqrt()
-        excess = noisy.square().sum(1) - noisy.shape[1] * noise[:, 0]
-        trace = max(float(weights @ excess / weights.sum()), least)
-        along, across = trace * (self.variances + self.floor), trace * self.floor
-        gain, floor_gain = along / (along + noise), across / (across + noise)
-        return floor_gain * noisy + (noisy @ self.axes.T * (gain - floor_gain)) @ self.axes
-
-
-def is_rough(mixture: Mixture) -> bool:
-    """Whether noise, or having fewer rows than columns, has left its covariance in doubt."""
-    if mixture.error is not None:
-        return len(mixture.sizes) == 1
-    return mixture.rows < mixture.columns.width
+        pairs = torch.randint(len(self.deviations), (2, count), generator=generator)
+        first, second = (self.deviations.index_select(0, chosen) for chosen in pairs)
+        return super().remainder(count, generator).addcmul_(first.sub_(second), self.borrowed)
 
 
 def borrowing_from(
     mixtures: Mapping[int, Mixture], inputs: Tensor, labels: Tensor | None
 ) -> dict[int, Mixture]:
-    """The mixtures, with the rough ones improved by these new rows. For sampling only."""
-    rough = {label: mixture for label, mixture in mixtures.items() if is_rough(mixture)}
-    if not rough or len(inputs) < 2:
+    """The mixtures, improved by these new rows. They are for sampling, and must not be stored."""
+    rough = {label: mixture for label, mixture in mixtures.items() if _is_rough(mixture)}
+    fine = {label: m for label, m in mixtures.items() if m.error is not None and label not in rough}
+    if not rough and not fine:
         return dict(mixtures)
-    generator = torch.Generator().manual_seed(0)
-    width = inputs[0].numel()
-    most = max(64, min(MOST_ROWS, BANK_VALUES // width))
-    chosen = torch.randperm(len(inputs), generator=generator)[:most]
-    rows = (
-        inputs[chosen.to(inputs.device)].detach().reshape(len(chosen), -1).to("cpu", torch.float32)
-    )
+    most = max(64, min(MOST_ROWS, MOST_VALUES // inputs[0].numel()))
+    chosen = torch.randperm(len(inputs), generator=torch.Generator().manual_seed(0))[:most]
+    rows = inputs[chosen.to(inputs.device)].reshape(len(chosen), -1).to("cpu", torch.float32)
     classes = torch.zeros(len(rows)) if labels is None else labels.cpu()[chosen]
+    _, members, counts = classes.unique(return_inverse=True, return_counts=True)
+    sums = torch.zeros(len(counts), rows.shape[1]).index_add_(0, members, rows)
+    deviations = rows - (sums / counts[:, None])[members]
+    trust = Shape.trust(len(rows) - len(counts), rows.shape[1]) if deviations.any() else 0.0
+    return {
+        **mixtures,
+        **(_with_spread(rough, rows, deviations, trust) if rough else {}),
+        **(_with_texture(fine, deviations, trust) if fine else {}),
+    }
 
-    def stacked(vectors: list[Tensor]) -> Tensor:
-        return torch.stack([pad(vector, (0, width - len(vector))) for vector in vectors])
 
-    # Work in the units in which the privacy noise is alike in every column.
-    errors = stacked([torch.zeros(1) if m.error is None else m.error for m in rough.values()])
-    units = (errors / errors.amax(1, keepdim=True).clamp_min(1e-30)).mean(0)
-    units = torch.where(units > 0, units, units.median().item() or 1.0)
-    noise, rows = (errors / units).amax(1), rows / units
-    means = stacked([mixture.mean for mixture in rough.values()]) / units
-    traces = (stacked([mixture.variance for mixture in rough.values()]) / units.square()).sum(1)
-    if noise.all():
-        means = _denoised_means(means, noise, float(traces.mean()), rows)
+def _is_rough(mixture: Mixture) -> bool:
+    """Whether noise, or having fewer rows than columns, has left its covariance in doubt."""
+    if mixture.error is None:
+        return mixture.rows < mixture.columns.width
+    return mixture.relative_error > ROUGH_ERROR
 
-    bank = _within_classes(rows, classes)
-    size = float(bank.square().sum(1).mean())
-    trust = _trust(len(bank) - len(classes.unique()), width) if size else 0.0
-    bank = bank * units / math.sqrt(size or 1)
-    improved = {}
-    for (label, own), mean, trace in zip(rough.items(), means, traces, strict=True):
+
+def _with_spread(
+    mixtures: Mapping[int, Mixture], rows: Tensor, deviations: Tensor, trust: float
+) -> dict[int, Mixture]:
+    """Each has its mean denoised, and its remainder widened and given the new rows' covariance."""
+    units, width = noise_units(mixtures.values(), rows.shape[1]), rows.shape[1]
+    means = torch.stack([padded(own.mean, width) for own in mixtures.values()])
+    traces = [
+        float((own.variance / units[: len(own.mean)] ** 2).sum()) for own in mixtures.values()
+    ]
+    shifts = torch.zeros_like(means)
+    errors = [own.error for own in mixtures.values() if own.error is not None]
+    if errors:
+        noise = torch.stack([(error / units[: len(error)]).median() for error in errors])
+        typical = sum(traces) / len(traces)
+        shifts = units * _denoised_means(means / units, noise, typical, rows / units) - means
+
+    size = float((deviations / units).square().sum(1).mean()) or 1.0
+    improved: dict[int, Mixture] = {}
+    for (label, own), shift, trace in zip(mixtures.items(), shifts, traces, strict=True):
         known = own.columns.width
-        is_continuous = own.columns.group == 0
-        rest = float((is_continuous * own.noise * own.columns.span / units[:known]).square().sum())
-        wanted = rest + float(trace) * WIDENING * known / (known + own.rows)
-        improved[label] = BorrowingMixture(
-            own,
-            (mean * units)[:known],
-            bank,
-            amount=math.sqrt(trust * wanted),
-            kept=math.sqrt((1 - trust) * wanted / max(rest, 0.01 * wanted, 1e-30)),
-        )
-    return {**mixtures, **improved}
+        noise = (own.columns.group == 0) * own.noise * own.columns.span / units[:known]
+        rest = float(noise.square().sum())
+        wanted = rest + trace * WIDENING * known / (known + own.rows)
+        borrowed = torch.tensor(trust * wanted / size).sqrt()
+        kept = torch.tensor((1 - trust) * wanted / max(rest, 0.01 * wanted, 1e-30)).sqrt()
+        improved[label] = BorrowingMixture(own, deviations, shift[:known], borrowed, kept)
+    return improved
+
+
+def _with_texture(
+    mixtures: Mapping[int, Mixture], deviations: Tensor, trust: float
+) -> dict[int, Mixture]:
+    """Each keeps its columns' means and variances, and its remainder gains real correlations.
+
+    Independent noise would be a grain by which the student could tell samples from new rows.
+    """
+    units = noise_units(mixtures.values(), deviations.shape[1])
+    texture, shape = deviations / units, Shape.of(deviations / units)
+    # The mixtures have their own main directions, so as many of the new rows' are flattened.
+    main = min(median_low(len(own.basis) for own in mixtures.values()), len(shape.axes) - 1)
+    cuts = 1 - (shape.variances[main] / shape.variances[:main].clamp_min(1e-30)).sqrt()
+    texture -= (texture @ shape.axes[:main].T * cuts) @ shape.axes[:main]
+    sizes = texture.square().mean(0).sqrt()
+    shares = trust * (sizes > 1e-4 * sizes.max())
+    texture /= sizes.clamp_min(1e-30)
+    improved: dict[int, Mixture] = {}
+    for label, own in mixtures.items():
+        share = shares[: own.columns.width]
+        borrowed = share.sqrt() * own.noise * own.columns.span
+        improved[label] = BorrowingMixture(own, texture, 0 * share, borrowed, (1 - share).sqrt())
+    return improved
 
 
 def _denoised_means(means: Tensor, noise: Tensor, trace: float, rows: Tensor) -> Tensor:
     """Each mean is shrunk toward the mean of all, and that toward the new rows' mean."""
-    new_centre = rows.mean(0)
-    shape = _Shape.of(rows - new_centre)
+    new_centre, noise = rows.mean(0), noise.clamp_min(1e-15)
+    shape = Shape.of(rows - new_centre)
     precision = (noise.min() / noise).square()
-    centre = precision @ means / precision.sum()
-    centre_noise = noise.min() / precision.sum().sqrt()
+    centre, centre_noise = precision @ means / precision.sum(), noise.min() / precision.sum().sqrt()
     shift = shape.denoised((centre - new_centre)[None], centre_noise[None], trace / 8)
-    offsets = shape.denoised(means - centre, noise, trace / 2)
-    return new_centre + shift + offsets
-
-
-def _within_classes(rows: Tensor, classes: Tensor) -> Tensor:
-    _, members, counts = classes.unique(return_inverse=True, return_counts=True)
-    sums = torch.zeros(len(counts), rows.shape[1]).index_add_(0, members, rows)
-    return rows - (sums / counts[:, None])[members]
-
-
-def _trust(rows: int, width: int) -> float:
-    """How far to go by the covariance of this many rows, rather than by equal variances."""
-    return 0.9 * rows / (rows + width / 8)
+    return new_centre + shift + shape.denoised(means - centre, noise, trace / 2)

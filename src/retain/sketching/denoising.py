@@ -1,6 +1,7 @@
 """Estimates that are closer to the truth than a noisy answer itself. They cost no privacy."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -35,3 +36,42 @@ def shrunk_spectrum(noisy: Tensor, noise: float) -> tuple[Tensor, Tensor]:
     values = values.double()
     values = values.sign() * (values.square() - edge**2).clamp_min(0).sqrt()
     return values.flip(-1), vectors.mT.flip(-2).double()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A covariance of trace 1: falling `variances` along `axes`, plus `floor` in all directions."""
+
+    axes: Tensor
+    variances: Tensor
+    floor: float
+
+    @classmethod
+    def of(cls, centred: Tensor) -> "Shape":
+        trust = cls.trust(*centred.shape) if centred.any() else 0.0
+        centred = centred / centred.abs().max().clamp_min(1e-30)
+        if len(centred) > centred.shape[1]:
+            variances, vectors = torch.linalg.eigh(centred.T @ centred)
+            variances, axes = variances.flip(0).clamp_min(0), vectors.T.flip(0)
+        else:
+            _, deviations, axes = torch.linalg.svd(centred, full_matrices=False)
+            variances = deviations.square()
+        variances /= variances.sum().clamp_min(1e-30)
+        return cls(axes, trust * variances, (1 - trust) / centred.shape[1])
+
+    @staticmethod
+    def trust(rows: int, width: int) -> float:
+        """How far to go by the covariance of this many rows, rather than by equal variances."""
+        return 0.95 * rows / (rows + width / 8)
+
+    def denoised(self, noisy: Tensor, noise: Tensor, least: float) -> Tensor:
+        """The Wiener estimate of each row, given the standard deviation of its noise.
+
+        The true rows are taken to have this shape, and a mean square length of at least `least`.
+        """
+        weights, variance = noise.min() / noise, noise.square()[:, None]
+        excess = noisy.square().sum(1) - noisy.shape[1] * variance[:, 0]
+        trace = max(float(weights @ excess / weights.sum()), least)
+        along, across = trace * (self.variances + self.floor), trace * self.floor
+        gain, floor_gain = along / (along + variance), across / (across + variance)
+        return floor_gain * noisy + (noisy @ self.axes.T * (gain - floor_gain)) @ self.axes

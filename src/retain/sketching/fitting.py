@@ -117,15 +117,17 @@ def calibrated(
     latent = draft.latent(count, generator)
     # Flags are scaled about 0 and never shifted, so a category that is absent stays absent.
     pivot = mean.masked_fill(is_flag, 0)
-    latent -= pivot
+    # Taking out the draws' own chance mean is worth several times as many draws.
+    latent += draft.centre + draft.code_moments()[0] @ draft.basis - latent.mean(0) - pivot
     shift, gain = torch.zeros_like(mean), torch.ones_like(mean)
     for step in 0.8 ** torch.arange(CALIBRATION_ROUNDS):
         drawn = draft.columns.snap(torch.addcmul(pivot + shift, latent, gain))
         drawn_mean = drawn.mean(0)
+        inside = (drawn * (1 - drawn)).sign_().mean(0)  # a shift moves only these values
         drawn_deviation = drawn.sub_(drawn_mean).square_().mean(0).sqrt()
         odds = mean.logit(0.5 / count) - drawn_mean.logit(0.5 / count)
         spread = ((deviation + 1e-6) / (drawn_deviation + 1e-6)).log()
         gain *= torch.where(is_flag, odds / 2, spread).clamp(-step / 2, step / 2).exp()
-        shift += (1.5 * (mean - drawn_mean)).masked_fill(is_flag, 0)
+        shift += ((mean - drawn_mean) / inside.clamp_min(0.05)).masked_fill(is_flag, 0)
     centre = pivot + shift + gain * (draft.centre - pivot)
     return Mixture(draft.stored | {"centre": centre.half(), "gain": gain.half()})

@@ -1,6 +1,6 @@
 """One class's model: a mixture of low-rank Gaussians in a shared subspace, cut at the range."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import torch
@@ -44,13 +44,16 @@ class Mixture:
         self.error = read(stored, "error", width).float() if "error" in stored else None
         self.is_found = self.error is None or bool(read(stored, "is_found"))
 
+    @cached_property
+    def relative_error(self) -> float:
+        """The noise in the mean, over the spread of the rows."""
+        if self.error is None:
+            return 0.0
+        return float((self.variance / self.error.square().clamp_min(1e-30)).mean().rsqrt())
+
     @property
     def is_drowned(self) -> bool:
-        """Whether the noise in its mean is far larger than the spread of its rows."""
-        if self.error is None:
-            return False
-        spread = (self.variance / self.error.square().clamp_min(1e-30)).mean()
-        return not self.is_found or bool(spread * DROWNED**2 < 1)
+        return not self.is_found or self.relative_error > DROWNED
 
     @cached_property
     def mean(self) -> Tensor:
@@ -60,14 +63,18 @@ class Mixture:
     def variance(self) -> Tensor:
         return self._moments[1]
 
-    @cached_property
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        """Each column's mean and variance, in the rows' own units."""
+    def code_moments(self) -> tuple[Tensor, Tensor]:
+        """The mean and covariance of the codes, over all components."""
         shares = self.sizes / self.sizes.sum()
         code = shares @ self.means
         spread = torch.cat([(self.means - code)[:, None], self.factors], 1)
         spread = (spread * shares.sqrt()[:, None, None]).flatten(0, 1)
-        covariance = spread.T @ spread + (shares @ self.spreads.square()).diag()
+        return code, spread.T @ spread + (shares @ self.spreads.square()).diag()
+
+    @cached_property
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        """Each column's mean and variance, in the rows' own units."""
+        code, covariance = self.code_moments()
         variance = (covariance @ self.basis * self.basis).sum(0) + self.noise.square()
         mean = self.centre + code @ self.basis
         if self.columns.cuts(mean, variance.sqrt()):  # no closed form
@@ -100,6 +107,18 @@ class Mixture:
 
     def component_means(self) -> Tensor:
         return self.columns.from_unit((self.centre + self.means @ self.basis).clamp(0, 1))
+
+
+def padded(rows: Tensor, width: int, value: float = 0) -> Tensor:
+    """With the columns that a table has gained since these rows were sketched."""
+    return torch.nn.functional.pad(rows, (0, width - rows.shape[-1]), value=value)
+
+
+def noise_units(mixtures: Iterable[Mixture], width: int) -> Tensor:
+    """The columns' units in which these mixtures' privacy noise is alike in all."""
+    errors = [m.error / m.error.median() for m in mixtures if m.error is not None]
+    units = torch.stack([padded(error, width, 1) for error in errors or [torch.ones(1)]]).mean(0)
+    return torch.where(units.isfinite() & (units > 0), units, 1)
 
 
 def apportion(count: int, weights: Tensor, generator: torch.Generator | None) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from retain.sketching.budget import FEWEST_ROWS
 from retain.sketching.columns import Columns
 from retain.sketching.fitting import fit_mixture
-from retain.sketching.mixture import Mixture
+from retain.sketching.mixture import Mixture, padded
 from retain.sketching.reservoir import ClassSample, row_limit
 
 MOST_JOINED_POINTS = 8192
@@ -38,7 +38,7 @@ def joined(
     count = min(row_limit(width), MOST_JOINED_POINTS, max(32 * rows, 1024))
     counts = [math.ceil(count * part.rows / rows) for part in parts]
     points = [
-        _padded(part.sample(n, generator), width) for part, n in zip(parts, counts, strict=True)
+        padded(part.sample(n, generator), width) for part, n in zip(parts, counts, strict=True)
     ]
     weights = [
         torch.full((n,), min(1, count / rows) * part.rows / n)
@@ -47,7 +47,7 @@ def joined(
     extra = {}
     if all(part.error is not None for part in parts):
         errors = [
-            _padded(part.error * part.rows / rows, width)
+            padded(part.error, width, float(part.error.median())) * part.rows / rows
             for part in parts
             if part.error is not None
         ]
@@ -79,12 +79,8 @@ def _columns(
         ): mixture.columns
         for mixture in old
     }
-    covering = [_padded(columns.covering_rows(generator), width) for columns in distinct.values()]
+    covering = [padded(columns.covering_rows(generator), width) for columns in distinct.values()]
     return Columns.detect([*tables, *covering])
-
-
-def _padded(rows: Tensor, width: int) -> Tensor:
-    return torch.nn.functional.pad(rows, (0, width - rows.shape[-1]))
 
 
 @dataclass(frozen=True)
@@ -139,4 +135,4 @@ class _Pool:
         return nearest
 
     def _drawn(self, label: int, count: int) -> Tensor:
-        return _padded(self.old[label].sample(count, self.generator), self.columns.width)
+        return padded(self.old[label].sample(count, self.generator), self.columns.width)

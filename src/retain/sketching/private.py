@@ -17,12 +17,21 @@ from retain.sketching.denoising import shrunk_counts, shrunk_spectrum, shrunk_ve
 from retain.sketching.fitting import calibrated, stored_components
 from retain.sketching.mixture import Mixture
 from retain.sketching.private_clustering import Clusters, affordable_clusters, noisy_clusters
-from retain.sketching.releases import noisy_counts, noisy_moments, noisy_radius, noisy_sums
+from retain.sketching.releases import (
+    Lengths,
+    noisy_counts,
+    noisy_lengths,
+    noisy_moments,
+    noisy_sums,
+)
 from retain.sketching.reservoir import ClassSample, row_limit
 from retain.sketching.storage import quantise
 from retain.sketching.survey import Frame, Rules, find_rules, move_to_frame
 
 COUNT_SHARE = 0.02
+# Noise in a mean of this share of the rows' length is not worth lowering further.
+MEAN_ERROR = 0.01
+MOMENT_SHARE = 0.65
 # A second moment is worth its share only from this many rows for each √width × noise multiplier.
 ROWS_FOR_MOMENT = 40
 WIDEST_MOMENT = 2048
@@ -38,7 +47,7 @@ class Gaussian:
     error: float  # the standard deviation of the noise in each value of the mean
     axes: Tensor
     variances: Tensor
-    rest: Tensor
+    rest: Tensor  # negative where noise has given the axes too much
     is_found: bool
 
 
@@ -93,55 +102,71 @@ def fit_private(
 
 
 def _fit_gaussians(
-    classes: list[Tensor], counts: Tensor, frame: Frame, may_cluster: bool, accountant: Accountant
+    classes: list[Tensor], counts: Tensor, frame: Frame, is_large: bool, accountant: Accountant
 ) -> list[Gaussian]:
-    """A mean for each class, and one covariance for all."""
+    """A mean for each class, and one covariance for all. A large class leaves budget to cluster."""
     rows = torch.cat(classes)
     labels = torch.repeat_interleave(torch.tensor([len(members) for members in classes]))
     width, total, typical = rows.shape[1], float(counts.sum()), float(counts.median())
-    strength = total / (math.sqrt(width) * accountant.multiplier)
-    has_moment = strength > ROWS_FOR_MOMENT
-    most = accountant.left * (0.65 if has_moment else 0.8)
-    share = accountant.share_for(0.03 * typical / math.sqrt(width), most)
+    noise = math.sqrt(width) * accountant.multiplier  # its length in a sum, counted in rows
+    has_moment = total > ROWS_FOR_MOMENT * noise
+    most = accountant.left * (0.25 if is_large else 0.65 if has_moment else 0.8)
+    share = accountant.share_for(MEAN_ERROR * typical / math.sqrt(width), most)
+
+    def noisy_means(lengths: Lengths, share: float) -> tuple[Tensor, Tensor]:
+        radius = lengths.radius(10 * noise / typical)
+        sums = noisy_sums(rows, labels, len(classes), radius, accountant, share)
+        return sums / counts[:, None], radius * accountant.noise(share) / counts[:, None]
 
     # A rough mean first, about which the rows can be clipped more tightly.
-    first_share = 0.3 * share
-    sums = noisy_sums(rows, labels, len(classes), frame.radius.length, accountant, first_share)
-    first = sums / counts[:, None]
-    first_error = frame.radius.length * accountant.noise(first_share) / counts[:, None]
+    first, first_error = noisy_means(frame.lengths, 0.25 * share)
     centres = shrunk_vectors(first, first_error, sparse=False)
     rows -= centres.float()[labels]
-    quantile = min(max(1 - 100 / strength, 0.5), 0.99)
-    radius = noisy_radius(rows, total, quantile, frame.radius.length * 0.7, accountant)
-
-    share = min(0.7 * share, 0.7 * accountant.left) if has_moment else accountant.left
-    sums = noisy_sums(rows, labels, len(classes), radius.length, accountant, share)
-    second_error = radius.length * accountant.noise(share) / counts[:, None]
+    lengths = noisy_lengths(rows, total, frame.lengths.quantile(0.5), accountant)
+    share = 0.75 * min(share, accountant.left) if has_moment else accountant.left
+    second, second_error = noisy_means(lengths, share)
     weight = first_error**2 / (first_error**2 + second_error**2)
-    means = torch.lerp(first, centres + sums / counts[:, None], weight)
+    means = torch.lerp(first, centres + second, weight).float()
     errors = (weight.sqrt() * second_error)[:, 0].tolist()
 
+    radius = lengths.radius(100 * noise / total)
     axes, variances = torch.zeros(0, width), torch.zeros(0)
-    rest = torch.full((width,), radius.mean_square / width)
+    rest = torch.full((width,), lengths.mean_square(2 * radius) / width)
+    if is_large:
+        rest = _column_variances(rows, total, radius, accountant)
     if has_moment:
-        share = accountant.left * (0.6 if may_cluster else 1)
-        # Of very wide rows, only the columns furthest from zero get their covariances.
-        chosen = (frame.centre / frame.scale).abs().topk(min(width, WIDEST_MOMENT)).indices
-        moment = noisy_moments([rows[:, chosen]], radius.length, accountant, share)[0] / total
-        noise = radius.length**2 * accountant.noise(share) / total
-        values, vectors = shrunk_spectrum(moment, noise)
+        share = accountant.left * (MOMENT_SHARE if is_large else 1)
+        chosen = rest.topk(min(width, WIDEST_MOMENT)).indices
+        scale = lengths.inflation(radius) / total
+        moment = scale * noisy_moments([rows[:, chosen]], radius, accountant, share)[0]
+        moment_noise = scale * radius**2 * accountant.noise(share)
+        values, vectors = shrunk_spectrum(moment, moment_noise)
         variances = values[values > 0].float()
         axes = torch.zeros(len(variances), width)
         axes[:, chosen] = vectors[values > 0].float()
-        unexplained = moment.diagonal() - (variances @ axes.square())[chosen]
-        level = unexplained.mean()
-        rest[:] = max(radius.mean_square - float(moment.trace()), 0) / max(width - len(chosen), 1)
-        rest[chosen] = (level + shrunk_vectors(unexplained - level, noise)).clamp_min(0).float()
-    is_found = radius.is_found and frame.radius.is_found
+        explained = variances @ axes.square()
+        rest -= explained
+        if not is_large:
+            unexplained = moment.diagonal() - explained[chosen]
+            level = unexplained.mean()
+            rest[chosen] = (level + shrunk_vectors(unexplained - level, moment_noise)).float()
+    is_found = lengths.is_found and frame.lengths.is_found
     return [
-        Gaussian(mean.float(), error, axes, radius.lost * variances, radius.lost * rest, is_found)
+        Gaussian(mean, error, axes, variances, rest, is_found)
         for mean, error in zip(means, errors, strict=True)
     ]
+
+
+def _column_variances(rows: Tensor, count: float, radius: float, accountant: Accountant) -> Tensor:
+    """Far less noisy than a second moment's diagonal, as a row's squares make a short vector."""
+    squares, width = (rows / radius).clamp_(-1e6, 1e6).square_(), rows.shape[1]
+    lengths = noisy_lengths(squares, count, 2 / math.sqrt(width), accountant)
+    share = accountant.share_for(MEAN_ERROR * count / math.sqrt(width), 0.12)
+    limit = lengths.radius(10 * math.sqrt(width) / count)
+    sums = noisy_sums(
+        squares, torch.zeros(len(rows), dtype=torch.int64), 1, limit, accountant, share
+    )
+    return (radius**2 * sums[0] / count).float()
 
 
 def _within_rules(gaussian: Gaussian, old: Mixture | None, frame: Frame, rules: Rules) -> Gaussian:
@@ -159,7 +184,7 @@ def _within_rules(gaussian: Gaussian, old: Mixture | None, frame: Frame, rules: 
     low, high = ((bound - frame.centre) / frame.scale for bound in (rules.low, rules.high))
     # No distribution within these bounds has more variance, and a flag has just this much.
     most = ((mean - low).clamp_min(0) * (high - mean).clamp_min(0)).nan_to_num(torch.inf)
-    room = (most - gaussian.variances @ gaussian.axes.square()).clamp_min(0)
+    room = most - gaussian.variances @ gaussian.axes.square()
     rest = torch.where(rules.is_flag, room, torch.minimum(gaussian.rest, room))
     return replace(gaussian, mean=mean, rest=rest)
 
@@ -170,7 +195,7 @@ class _ClassFit:
     def __init__(self, gaussian: Gaussian, frame: Frame, rules: Rules, rows: int, budget: int):
         self.gaussian, self.frame, self.rows = gaussian, frame, rows
         self.mean = frame.centre + frame.scale * gaussian.mean
-        self.variance = gaussian.variances @ gaussian.axes.square() + gaussian.rest
+        self.variance = (gaussian.variances @ gaussian.axes.square() + gaussian.rest).clamp_min(0)
         reach = REACH * (self.variance + self.variance.mean() / 16 + gaussian.error**2).sqrt()
         self.columns = rules.columns(self.mean, frame.scale * reach)
         reserved = 4 * len(self.mean) + 1  # for `error` and `is_found`

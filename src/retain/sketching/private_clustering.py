@@ -9,7 +9,7 @@ from torch import Tensor
 from retain.sketching.accounting import Accountant
 from retain.sketching.clustering import nearest_centres
 from retain.sketching.denoising import shrunk_spectrum
-from retain.sketching.releases import noisy_counts, noisy_moments, noisy_radius, noisy_sums
+from retain.sketching.releases import noisy_counts, noisy_lengths, noisy_moments, noisy_sums
 
 ROUNDS = 4
 # Rows that a cluster needs, for each √dimensions × noise.
@@ -61,13 +61,15 @@ def noisy_clusters(
     members = [
         codes[nearest == place] - centre for place, centre in zip(places, centres, strict=True)
     ]
-    quantile = min(max(1 - 30 * math.sqrt(dimensions) * len(sizes) / count, 0.5), 0.95)
-    radius = noisy_radius(torch.cat(members), count, quantile, 0.7 * length, accountant)
-    noise = radius.length**2 * accountant.noise(accountant.left)
-    moments = noisy_moments(members, radius.length, accountant, accountant.left)
+    lengths = noisy_lengths(torch.cat(members), count, 0.7 * length, accountant)
+    radius = lengths.radius(30 * math.sqrt(dimensions) * len(sizes) / count)
+    noise = radius**2 * accountant.noise(accountant.left)
+    moments = noisy_moments(members, radius, accountant, accountant.left)
 
     # Each cluster has the pooled covariance, but for what stands out from the noise.
     pooled = moments.sum(0) / sizes.sum()
     values, vectors = shrunk_spectrum(moments - sizes[:, None, None] * pooled, noise)
     covariances = pooled + (vectors.mT * values[:, None]) @ vectors / sizes[:, None, None]
-    return Clusters((sizes / sizes.sum()).float(), centres, radius.lost * covariances.float())
+    return Clusters(
+        (sizes / sizes.sum()).float(), centres, lengths.inflation(radius) * covariances.float()
+    )

@@ -22,21 +22,38 @@ SURE = 6.0
 
 
 @dataclass(frozen=True)
-class Radius:
-    length: float  # to which rows are clipped
-    mean_square: float  # of the clipped rows' lengths
-    lost: float  # the unclipped mean square over the clipped
-    is_found: bool  # False if noise hid the rows, so that these are guesses
+class Lengths:
+    """The distribution of the rows' lengths."""
+
+    octaves: Tensor  # log₂ of the middle of each bin
+    mass: Tensor
+    is_found: bool  # False if noise hid the rows, so that this is only a guess
+
+    def quantile(self, share: float) -> float:
+        below = self.mass.cumsum(0)
+        last = int((below < share).sum())
+        within = 0.5 - float((below[last] - share) / self.mass[last])
+        return 2 ** (float(self.octaves[last]) + within / RADIUS_BINS)
+
+    def radius(self, clipped: float) -> float:
+        """The length that this share of the rows exceeds, or half of them at most."""
+        return self.quantile(1 - min(max(clipped, 0.01), 0.5))
+
+    def mean_square(self, radius: float) -> float:
+        """Of the lengths once clipped."""
+        return float(self.mass @ self.octaves.exp2().clamp_max(radius).square())
+
+    def inflation(self, radius: float) -> float:
+        """The factor that makes up for the variance lost by clipping, outliers aside."""
+        return self.mean_square(2 * radius) / self.mean_square(radius)
 
 
 def noisy_counts(counts: Tensor, accountant: Accountant, share: float) -> Tensor:
     return accountant.release(counts, share)
 
 
-def noisy_radius(
-    rows: Tensor, count: float, quantile: float, guess: float, accountant: Accountant
-) -> Radius:
-    """A quantile of the lengths of about `count` rows, from their histogram."""
+def noisy_lengths(rows: Tensor, count: float, guess: float, accountant: Accountant) -> Lengths:
+    """From a histogram of about `count` rows, with the bins that hold only noise emptied."""
     share = max(accountant.share_for(count / 200, 0.02), accountant.share_for(count / 15, 0.15))
     noise, bins = accountant.noise(share), OCTAVES * RADIUS_BINS
     places = _octave(rows.norm(dim=1), RADIUS_BINS)
@@ -47,17 +64,11 @@ def noisy_radius(
     windows = torch.nn.functional.pad(histogram, (2, 2)).unfold(0, 5, 1).sum(1)
     evidence = windows * 0.7 * count / (5 * noise**2)
     peak = int((evidence - (octaves - math.log2(guess)).abs()).argmax())
+    if windows[peak] < 4 * math.sqrt(5) * noise:
+        return Lengths(octaves.new_tensor([math.log2(guess)]), octaves.new_ones(1), is_found=False)
     is_near = ((torch.arange(bins) - peak).abs() <= 6) & (histogram > noise)
     mass = histogram * (is_near | (histogram > SURE * noise))
-    mass[peak] += 1e-3 * noise
-    mass /= mass.sum()
-
-    last = int((mass.cumsum(0) < quantile).sum())
-    within = 1 - float((mass.cumsum(0)[last] - quantile) / mass[last])
-    length = 2 ** (LOWEST_OCTAVE + (last + within) / RADIUS_BINS)
-    clipped = float(mass @ octaves.exp2().clamp_max(length).square())
-    whole = float(mass @ octaves.exp2().clamp_max(2 * length).square())
-    return Radius(length, clipped, whole / clipped, bool(windows[peak] > 4 * math.sqrt(5) * noise))
+    return Lengths(octaves, mass / mass.sum(), is_found=True)
 
 
 def noisy_sums(
@@ -97,15 +108,17 @@ def noisy_kinds(
     return sensitivity * accountant.release(counts / sensitivity, share)
 
 
-def noisy_magnitudes(rows: Tensor, accountant: Accountant, share: float) -> Tensor:
-    """For each column, the largest power of two that many values come near; NaN if none is sure."""
+def noisy_magnitudes(rows: Tensor, accountant: Accountant, share: float) -> tuple[Tensor, Tensor]:
+    """For each column, the largest power of two that many values come near (NaN if none is sure),
+    and how many values are sure to be at most that, zeros aside."""
     counts = torch.zeros(OCTAVES, rows.shape[1], dtype=torch.float64)
     for chunk in _chunks(rows):
         counts.scatter_add_(0, _octave(chunk.abs(), 1), (chunk != 0).double())
     noisy = accountant.release(counts / math.sqrt(rows.shape[1]), share)
     is_sure = noisy > SURE * accountant.noise(share)
     top = (is_sure * torch.arange(1, OCTAVES + 1)[:, None]).amax(0)
-    return (top + LOWEST_OCTAVE).float().exp2().masked_fill(top == 0, torch.nan)
+    magnitudes = (top + LOWEST_OCTAVE).float().exp2().masked_fill(top == 0, torch.nan)
+    return magnitudes, math.sqrt(rows.shape[1]) * (noisy * is_sure).sum(0)
 
 
 def _octave(sizes: Tensor, bins: int) -> Tensor:

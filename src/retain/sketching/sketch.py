@@ -1,7 +1,6 @@
 """The sketch: one mixture a class, each within a byte budget."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,28 +10,18 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
-from torch.nn.functional import pad
 
 from retain.core.errors import RetainError
 from retain.core.files import replacing
 from retain.core.outputs import require_replaceable
-from retain.sketching.accounting import DEFAULT_EPSILON, DELTA, Accountant, noise_multiplier
+from retain.sketching.accounting import DEFAULT_EPSILON, DELTA, noise_multiplier
 from retain.sketching.budget import AVERAGE_ROWS, DEFAULT_BYTES, FEWEST_ROWS
-from retain.sketching.mixture import Mixture, apportion
-from retain.sketching.pooling import fit_exact, joined
-from retain.sketching.private import fit_private
-from retain.sketching.reservoir import Reservoir, row_limit
-from retain.sketching.storage import (
-    Tensors,
-    as_tensor,
-    checksum,
-    read,
-    read_metadata,
-    require,
-    total_bytes,
-)
+from retain.sketching.file_format import decode, encode, overhead_bytes
+from retain.sketching.merging import class_budget, with_rows, with_sketch
+from retain.sketching.mixture import Mixture, apportion, padded
+from retain.sketching.reservoir import Reservoir
+from retain.sketching.storage import Tensors, total_bytes
 
-FORMAT_VERSION = 2
 CPU = torch.device("cpu")
 
 Batch = tuple[Tensor, Tensor | None]
@@ -95,8 +84,10 @@ class Sketch:
         reservoir = empty._collected(itertools.chain([first], batches), epsilon, seed)
         if reservoir.counts.total() < FEWEST_ROWS:
             raise RetainError(f"A sketch needs at least {FEWEST_ROWS} rows.")
-        sketch = empty._with_rows(reservoir, epsilon, seed)
-        shortfall = max(total_bytes(m.stored) for m in sketch.mixtures.values()) - sketch._budget
+        sketch = with_rows(empty, reservoir, epsilon, seed)
+        shortfall = max(total_bytes(m.stored) for m in sketch.mixtures.values()) - class_budget(
+            sketch
+        )
         if shortfall > 0 and bytes_per_class < DEFAULT_BYTES:
             raise RetainError(
                 f"bytes_per_class is too small for inputs of {sketch.width} values: "
@@ -118,12 +109,12 @@ class Sketch:
         different rows, and keep their guarantees. An exact one that joins a private one is noised.
         """
         if isinstance(inputs, Sketch):
-            return self._with_sketch(inputs, seed)
+            return with_sketch(self, inputs, seed)
         if epsilon is not None:
             noise_multiplier(epsilon)
             epsilon = min(epsilon, self.epsilon or epsilon)
         reservoir = self._collected([(inputs, labels)], epsilon, seed)
-        return self._with_rows(reservoir, epsilon, seed) if reservoir.counts else self
+        return with_rows(self, reservoir, epsilon, seed) if reservoir.counts else self
 
     def widened(self, width: int) -> "Sketch":
         """The sketch of a table with columns appended, which are 0 in all the old rows."""
@@ -193,29 +184,21 @@ class Sketch:
     @property
     def nbytes(self) -> int:
         """The size of all but the metadata."""
-        return total_bytes(self._head()) + sum(
-            total_bytes(m.stored) for m in self.mixtures.values()
-        )
+        return overhead_bytes(self) + sum(total_bytes(m.stored) for m in self.mixtures.values())
 
     def scale_ratio(self, inputs: Tensor) -> float:
         """The median length of these rows over that of the sketched ones, or 1 if unknown."""
         clear = {label: m for label, m in self.mixtures.items() if not m.is_drowned}
         if not clear or not len(inputs):
             return 1.0
-        old, new = (
-            float(rows.flatten(1).double().norm(dim=1).median())
-            for rows in (
-                replace(self, mixtures=clear).sample(256, 0),
-                inputs[:: 1 + len(inputs) // 1024].cpu(),
-            )
-        )
+        both = replace(self, mixtures=clear).sample(256, 0), inputs[:: 1 + len(inputs) // 1024]
+        old, new = (float(rows.cpu().flatten(1).double().norm(dim=1).median()) for rows in both)
         return new / old if old and new else 1.0
 
     def component_means(self) -> Tensor:
         """The centre of every component, as an input."""
         means = [
-            pad(mixture.component_means(), (0, self.width - mixture.columns.width))
-            for mixture in self.mixtures.values()
+            padded(mixture.component_means(), self.width) for mixture in self.mixtures.values()
         ]
         return torch.cat(means).reshape(-1, *self.shape).to(self.device)
 
@@ -225,82 +208,27 @@ class Sketch:
 
     def tensors(self) -> Tensors:
         """All that the sketch holds, as CPU tensors."""
-        tensors = self._head() | {
-            f"{label}.{name}": tensor.clone()
-            for label, mixture in self.mixtures.items()
-            for name, tensor in mixture.stored.items()
-        }
-        if self.metadata:
-            tensors["metadata"] = as_tensor(json.dumps(dict(self.metadata)).encode())
-        del tensors["checksum"]
-        return tensors | {"checksum": checksum(tensors)}
+        return encode(self)
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Sketch":
-        rest = {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
-        header = read(rest, "header", None).long().tolist()
-        if header[0] > FORMAT_VERSION:
-            raise RetainError("The sketch was written by a newer version of retain.")
-        require(len(header) >= 3 and min(header[:2] + header[3:]) > 0, "its header is invalid")
-        version, bytes_per_class, labelled, *shape = header
-        sketch = cls(tuple(shape), bytes_per_class, bool(labelled), {})
-        if version > 1:
-            stated = rest.pop("checksum", torch.empty(0))
-            require(stated.tolist() == checksum(rest).tolist(), "its checksum is wrong")
-            epsilon, unprotected = read(rest, "privacy", 2).tolist()
-            require(min(epsilon, unprotected) >= 0, "its guarantee is invalid")
-            metadata = read_metadata(rest.pop("metadata")) if "metadata" in rest else {}
-            sketch = replace(
-                sketch,
-                metadata=metadata,
-                epsilon=epsilon or None,
-                unprotected_rows=int(unprotected),
-            )
-            del rest["privacy"]
-
-        by_class: dict[int, Tensors] = {}
-        for key in rest.keys() - {"header"}:
-            label, _, name = key.partition(".")
-            require(label.removeprefix("-").isdecimal(), f"{key!r} is unknown")
-            by_class.setdefault(int(label), {})[name] = rest[key]
-        require(bool(by_class), "it has no classes")
-        mixtures = {label: Mixture(by_class[label]) for label in sorted(by_class)}
-        widest = max(mixture.columns.width for mixture in mixtures.values())
-        require(widest <= sketch.width, "a class is wider than its inputs")
-        return replace(sketch, mixtures=mixtures)
+        return cls(**decode(tensors))
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Replacing a file that is no sketch needs `overwrite`."""
         require_replaceable(path, "sketch", overwrite)
         try:
             with replacing(Path(path)) as draft:
-                draft.write_bytes(safetensors.torch.save(self.tensors(), dict(self.metadata)))
+                draft.write_bytes(safetensors.torch.save(self.tensors()))
         except (OSError, SafetensorError) as error:
             raise RetainError(f"Cannot write a sketch to {path}: {error}") from error
 
     @classmethod
     def load(cls, path: str | Path) -> "Sketch":
         try:
-            with safetensors.safe_open(path, "pt") as file:
-                metadata = file.metadata() or {}
-            return replace(cls.from_tensors(safetensors.torch.load_file(path)), metadata=metadata)
+            return cls.from_tensors(safetensors.torch.load_file(path))
         except (OSError, SafetensorError) as error:
             raise RetainError(f"Cannot read a sketch from {path}: {error}") from error
-
-    def _head(self) -> Tensors:
-        return {
-            "header": torch.tensor(
-                [FORMAT_VERSION, self.bytes_per_class, self.labelled, *self.shape]
-            ),
-            "privacy": torch.tensor(
-                [self.epsilon or 0, self.unprotected_rows], dtype=torch.float64
-            ),
-            "checksum": checksum({}),
-        }
-
-    @property
-    def _budget(self) -> int:
-        return self.bytes_per_class - total_bytes(self._head())
 
     def _collected(self, batches: Iterable[Batch], epsilon: float | None, seed: int) -> Reservoir:
         reservoir = Reservoir(self.width, seed if epsilon is None else None)
@@ -309,68 +237,6 @@ class Sketch:
             labels = torch.zeros(len(inputs)) if labels is None else labels
             reservoir.add(inputs.reshape(len(inputs), self.width), labels)
         return reservoir
-
-    @torch.no_grad()
-    def _with_rows(self, reservoir: Reservoir, epsilon: float | None, seed: int) -> "Sketch":
-        generator = torch.Generator().manual_seed(seed)
-        if epsilon is None:
-            mixtures = fit_exact(reservoir.drain(), self.mixtures, self._budget, generator)
-            return replace(self._having(mixtures), epsilon=None, unprotected_rows=0)
-        old = self._noised(epsilon, seed)
-        accountant = Accountant(noise_multiplier(epsilon))
-        mixtures = fit_private(reservoir.drain(), old.mixtures, accountant, self._budget, generator)
-        new = replace(old, mixtures=mixtures, epsilon=float(epsilon), unprotected_rows=0)
-        return old._with_sketch(new, seed)
-
-    def _noised(self, epsilon: float, seed: int) -> "Sketch":
-        """An exact sketch's samples go through the private fitter, since its rows are gone.
-
-        That hides what stands out, but is no guarantee: one old row moves every sample.
-        """
-        if self.epsilon is not None or not self.mixtures:
-            return replace(self, epsilon=self.epsilon or float(epsilon))
-        generator, reservoir = torch.Generator().manual_seed(seed), Reservoir(self.width, None)
-        for label, mixture in self.mixtures.items():
-            drawn = mixture.sample(
-                min(mixture.rows, row_limit(self.width, len(self.mixtures))), generator
-            )
-            reservoir.add(
-                pad(drawn, (0, self.width - drawn.shape[1])), torch.full((len(drawn),), label)
-            )
-        noised = replace(self, mixtures={})._with_rows(reservoir, epsilon, seed)
-        mixtures = {
-            label: Mixture(mixture.stored | {"rows": self.mixtures[label].stored["rows"]})
-            for label, mixture in noised.mixtures.items()
-        }
-        return replace(noised, mixtures=mixtures, unprotected_rows=self.rows)
-
-    @torch.no_grad()
-    def _with_sketch(self, other: "Sketch", seed: int) -> "Sketch":
-        if (self.shape, self.labelled) != (other.shape, other.labelled):
-            raise RetainError(
-                "Two sketches merge only if their shapes agree, and both or neither have labels."
-            )
-        if self.metadata.get("encoder") != other.metadata.get("encoder"):
-            raise RetainError("These sketches were made with different encoders.")
-        first, second, epsilon = self, other, max(self.epsilon or 0, other.epsilon or 0) or None
-        if epsilon is not None:
-            first, second = self._noised(epsilon, seed), other._noised(epsilon, seed)
-        generator = torch.Generator().manual_seed(seed)
-        mixtures = {
-            label: joined([first.mixtures[label], mixture], self.width, self._budget, generator)
-            if label in first.mixtures
-            else mixture
-            for label, mixture in second.mixtures.items()
-        }
-        return replace(
-            first._having(mixtures),
-            metadata={**other.metadata, **self.metadata},
-            epsilon=epsilon,
-            unprotected_rows=first.unprotected_rows + second.unprotected_rows,
-        )
-
-    def _having(self, mixtures: Mapping[int, Mixture]) -> "Sketch":
-        return replace(self, mixtures=dict(sorted({**self.mixtures, **mixtures}.items())))
 
     def _check(self, inputs: Tensor, labels: Tensor | None) -> None:
         if inputs.ndim == 0 or inputs.shape[1:] != self.shape or 0 in self.shape:

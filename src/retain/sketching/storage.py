@@ -1,7 +1,5 @@
 """Low-precision storage, and checked reading of stored tensors."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 
 import torch
@@ -53,32 +51,9 @@ def read(stored: Mapping[str, Tensor], name: str, *shape: int | None) -> Tensor:
     return tensor
 
 
-def read_metadata(tensor: Tensor) -> dict[str, str]:
-    try:
-        metadata = json.loads(tensor.to(torch.uint8).numpy().tobytes())
-    except (ValueError, RecursionError):
-        metadata = None
-    is_text = isinstance(metadata, dict) and all(isinstance(v, str) for v in metadata.values())
-    require(is_text, "its metadata is invalid")
-    return metadata
-
-
 def require(condition: bool, problem: str) -> None:
     if not condition:
         raise RetainError(f"The sketch is damaged: {problem}.")
-
-
-def checksum(stored: Mapping[str, Tensor]) -> Tensor:
-    """The SHA-256 of every name, type, shape and value."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(stored.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
-    return as_tensor(digest.digest())
-
-
-def as_tensor(data: bytes) -> Tensor:
-    return torch.frombuffer(bytearray(data), dtype=torch.uint8)
 
 
 def total_bytes(stored: Mapping[str, Tensor]) -> int:

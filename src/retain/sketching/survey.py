@@ -9,12 +9,12 @@ from torch import Tensor
 
 from retain.sketching.accounting import Accountant
 from retain.sketching.columns import Columns
-from retain.sketching.mixture import Mixture
+from retain.sketching.mixture import Mixture, noise_units, padded
 from retain.sketching.releases import (
-    Radius,
+    Lengths,
     noisy_kinds,
+    noisy_lengths,
     noisy_magnitudes,
-    noisy_radius,
     noisy_sums,
 )
 
@@ -44,11 +44,11 @@ class Rules:
 
 @dataclass(frozen=True)
 class Frame:
-    """Coordinates in which the rows lie about the origin, mostly within `radius`."""
+    """Coordinates in which the rows lie about the origin."""
 
     centre: Tensor
     scale: Tensor
-    radius: Radius
+    lengths: Lengths
 
 
 def find_rules(rows: Tensor, count: float, old: Sequence[Mixture], accountant: Accountant) -> Rules:
@@ -95,39 +95,42 @@ def move_to_frame(
         scale.mul_(units)
 
     rows.clamp_(-LARGEST, LARGEST)
+    largest = max(old, key=lambda mixture: mixture.rows, default=None)
     if count > 20 * math.sqrt(width) * accountant.noise(COLUMN_SHARE):
         share = accountant.share_for(count / 60 / math.sqrt(width), COLUMN_SHARE)
-        units, typical = _units(noisy_magnitudes(rows, accountant, share))
+        units, typical = _units(*noisy_magnitudes(rows, accountant, share), count)
         if (units != 1).any():  # a column may be large by its offset alone, so look again
             rescale(units)
             recentre(typical * math.sqrt(width), 0.002)
-            rescale(_units(noisy_magnitudes(rows, accountant, share))[0])
-    elif old:
-        largest = max(old, key=lambda mixture: mixture.rows)
-        known = largest.columns.width
-        shift(torch.nn.functional.pad(largest.mean, (0, width - known)))
-        if largest.error is not None:
-            units = largest.error / largest.error.median().clamp_min(1 / LARGEST)
-            rescale(
-                torch.nn.functional.pad(units.clamp_min(1 / LARGEST), (0, width - known), value=1)
-            )
+            rescale(_units(*noisy_magnitudes(rows, accountant, share), count)[0])
+    elif largest is not None and largest.error is not None:
+        shift(padded(largest.mean, width))
+        rescale(noise_units([largest], width))
 
-    radius = noisy_radius(rows, count, 0.6, math.sqrt(width) / 2, accountant)
+    guess = math.sqrt(width) / 2
+    if largest is not None:
+        guess = (
+            float((largest.variance / scale[: largest.columns.width] ** 2).sum().sqrt()) or guess
+        )
+    lengths = noisy_lengths(rows, count, guess, accountant)
     for _ in range(3):  # rows far from the origin take several steps to reach
         if count < 2 * math.sqrt(width) * accountant.noise(0.1) or accountant.left < 0.5:
             break
-        recentre(radius.length, 0.1)
-        before, radius = radius, noisy_radius(rows, count, 0.6, radius.length / 2, accountant)
-        if radius.length > before.length / 4:
+        radius = lengths.quantile(0.6)
+        recentre(radius, 0.1)
+        lengths = noisy_lengths(rows, count, radius, accountant)
+        if lengths.quantile(0.6) > radius / 4:
             break
-    return Frame(centre, scale, radius)
+    return Frame(centre, scale, lengths)
 
 
-def _units(magnitudes: Tensor) -> tuple[Tensor, float]:
+def _units(magnitudes: Tensor, covered: Tensor, count: float) -> tuple[Tensor, float]:
     """Divisors that bring outlying columns to the typical magnitude, and that magnitude."""
     typical = magnitudes.nanmedian().nan_to_num(1)
     ratios = (magnitudes / typical).nan_to_num(1)
-    return torch.where((ratios >= SIMILAR) | (ratios < 1 / SIMILAR), ratios, 1), float(typical)
+    # A column that is small on only some rows may hide large values, which must not be enlarged.
+    is_small = (ratios < 1 / (2 * SIMILAR)) & (covered > count / 2)
+    return torch.where((ratios >= SIMILAR) | is_small, ratios, 1), float(typical)
 
 
 def _old_flags(old: Sequence[Mixture], width: int) -> Tensor:
