@@ -6,6 +6,7 @@ defaults:
   - override /model: pretrained
 
 model:
+  hidden: []
   encoder: timm/vit_base_patch16_224.augreg_in21k
 
 scenario:

@@ -4,4 +4,4 @@ encoder: null # a Hugging Face name or a folder; null is the default for texts o
 image_size: null # null is the encoder's own
 finetune_epochs: 0 # of the whole encoder on the first task, before it is frozen
 finetune_lr: 0.0001
-hidden: [512] # the top's layers; [] is a linear head
+hidden: [256] # the top's layers; [] is a linear head
