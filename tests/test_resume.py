@@ -143,3 +143,13 @@ def test_a_checkpoint_of_format_1_goes_on_from_inside_its_task(train, tmp_path):
     assert 20 * 512 < resumed["resumed_from"] < resumed["samples"]
     assert resumed["final"] == pytest.approx(unbroken["final"], abs=0.03)
     assert resumed["kept_bytes"] > 0
+
+
+def test_a_format_1_class_split_under_the_inferred_sampler_goes_on_as_distance(train, tmp_path):
+    shutil.copytree(Path(__file__).parent / "fixtures/format1_inferred_run", tmp_path / "run")
+    overrides = "scenario.steps=10 scenario.batch_size=512 model.hidden=[8] eval.every=null"
+    with pytest.raises(RetainError, match="holds a run with strategy=distance, not sampling"):
+        train(f"{overrides} sampler=inferred")
+    resumed = train(f"{overrides} strategy=distance")
+    assert 10 * 512 < resumed["resumed_from"] < resumed["samples"]
+    assert resumed["final"] == pytest.approx(0.389, abs=0.01)  # as 0.1.0 ended it

@@ -211,10 +211,3 @@ def test_a_run_from_before_a_setting_existed_had_it_at_its_default(train, tmp_pa
     assert train(overrides) == {"final": 0.5}
     with pytest.raises(RetainError, match="holds a run with hold_batch_norm=True, not False"):
         train(f"{overrides} hold_batch_norm=false")
-
-
-def test_an_old_class_split_under_the_inferred_sampler_is_a_run_of_distance(train, tmp_path):
-    old_run(tmp_path / "run", "sampler=inferred")
-    with pytest.raises(RetainError, match="holds a run with strategy=distance, not sampling"):
-        train("sampler=inferred")
-    assert train("strategy=distance") == {"final": 0.5}

@@ -78,7 +78,7 @@ def load_what_fits(module: nn.Module, state: dict[str, Any]) -> None:
 def _load(module: nn.Module, state: dict[str, Any]) -> None:
     if misfits := _misfits(module, state):
         raise RetainError(f"the checkpoint does not fit {type(module).__name__}, at {min(misfits)}")
-    module.load_state_dict(state)
+    module.load_state_dict(state, strict=False)
 
 
 def _grow(learner: Learner, tasks: int) -> None:
@@ -92,11 +92,11 @@ def _grow(learner: Learner, tasks: int) -> None:
 
 def _misfits(module: nn.Module, state: dict[str, Any]) -> set[str]:
     """The entries that only one of the two has, or that differ in shape."""
-    own, saved = (
-        {(name, getattr(value, "shape", None)) for name, value in each.items()}
-        for each in (module.state_dict(), state)
-    )
-    return {name for name, _ in own ^ saved}
+    own = module.state_dict()
+    shapes = [{(k, getattr(v, "shape", None)) for k, v in each.items()} for each in (own, state)]
+    # A sampler that keeps nothing may come or go between versions.
+    empty = {name for name, value in (own | state).items() if isinstance(value, dict) and not value}
+    return {name for name, _ in shapes[0] ^ shapes[1]} - empty
 
 
 def _parameters(learner: Learner) -> dict[str, nn.Parameter]:
