@@ -25,6 +25,7 @@ from retain.training.schedule import reseed_all
 from retain.training.scorecard import Scorecard
 
 _CPU = torch.device("cpu")
+_CONVOLUTIONAL = ("retain.models.cnn.small_cnn", "retain.models.resnet.resnet18")
 _used_layers: WeakSet[nn.Module] = WeakSet()
 
 
@@ -125,9 +126,17 @@ def _model(node: dict[str, Any], example: Tensor, outputs: int) -> nn.Module:
         shape = list(outputs_of(model, example).shape[1:])
     except RuntimeError as error:
         raise RetainError(f"the model cannot take inputs of shape {row}: {error}") from error
+    # Only our own networks, since another may call `view` on what a convolution gives.
+    if node["_target_"] in _CONVOLUTIONAL:
+        model.register_forward_pre_hook(_channels_last)
     if shape != [outputs]:
         raise RetainError(f"the model gives outputs of shape {shape}; the data needs [{outputs}]")
     return model
+
+
+def _channels_last(model: nn.Module, inputs: tuple[Tensor]) -> Tensor | None:
+    """A CPU pools and normalises much faster in this layout."""
+    return inputs[0].contiguous(memory_format=torch.channels_last) if model.training else None
 
 
 def _logits(_model: nn.Module, _inputs: Any, outputs: Any) -> Tensor:
