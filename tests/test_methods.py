@@ -149,9 +149,9 @@ def test_icarl_labels_new_classes_and_distils_old_ones_on_the_union():
     union = torch.cat([old.inputs, new.inputs])
     which = torch.cdist(term.inputs, union).argmin(1)
     assert (torch.bincount(which) / 4800).tolist() == pytest.approx([1 / 16] * 16, abs=0.012)
-    labels = one_hot(torch.cat([old.targets, new.targets])[which], 4).float()
+    labels = one_hot(torch.cat([old.targets, new.targets])[which], 6).float()
     targets = torch.cat([teacher(term.inputs).sigmoid()[:, :2], labels[:, 2:]], 1).detach()
-    expected = 4 * binary_cross_entropy(student(term.inputs).sigmoid()[:, :4], targets)
+    expected = 6 * binary_cross_entropy(student(term.inputs).sigmoid(), targets)
     torch.testing.assert_close(total_loss(student, [term]), expected)
 
 

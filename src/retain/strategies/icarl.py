@@ -19,8 +19,8 @@ from retain.strategies.replay import Replay
 class ICaRL(Replay):
     """Σ_c BCE(σ(f_c(x)), t_c) on the union of the new rows and the exemplars.
 
-    t_c is the label for this task's classes, and the teacher's σ(f_c(x)) for the others. Herding
-    picks the exemplars, and a row goes to the class with the nearest mean of exemplar features.
+    t_c is the teacher's σ(f_c(x)) for old classes, and the label for all others, those not yet met
+    included. Herding picks the exemplars, and the nearest mean of their features classifies.
     """
 
     @checked
@@ -34,22 +34,19 @@ class ICaRL(Replay):
             raise RetainError("icarl needs a logit for each class; use strategy=replay")
 
     def first_terms(self, task: Task, batch: Rows) -> list[Term]:
-        targets = task.objective.encode(batch.targets)
-        return [Term(batch.inputs, targets, 1.0, _binary_losses, task.mask_for(batch.targets))]
+        return [_binary_term(task, batch, task.objective.encode(batch.targets))]
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
-        assert task.new_classes is not None
+        assert task.old_classes is not None and task.new_classes is not None
         # Exemplars take their share of the batch's places, as in a draw from the union.
         count = len(self.kept["targets"])
         places = (torch.rand(len(batch)) < count / (count + len(task.rows))).nonzero()[:, 0]
         inputs, labels = batch.inputs.clone(), batch.targets.clone()
         exemplars = self.stored(task, self.draw(len(places)))
         inputs[places], labels[places] = exemplars.inputs, exemplars.targets
-        teacher, mask = task.old_outputs(inputs).sigmoid(), task.mask_for(labels)
-        targets = torch.where(task.new_classes, task.objective.encode(labels), teacher)
-        return [
-            Term(inputs, targets if mask is None else targets * mask, 1.0, _binary_losses, mask)
-        ]
+        teacher, is_old = task.old_outputs(inputs).sigmoid(), task.old_classes & ~task.new_classes
+        targets = torch.where(is_old, teacher, task.objective.encode(labels))
+        return [_binary_term(task, Rows(inputs, labels), targets)]
 
     def rank(self, task: Task, old: Tensor, new: Tensor, places: int) -> tuple[Tensor, Tensor]:
         if len(new):
@@ -84,6 +81,11 @@ def herd(features: Tensor, count: int) -> Tensor:
 
 def _unit_features(task: Task, inputs: Tensor) -> Tensor:
     return normalize(features_of(task.model, inputs))
+
+
+def _binary_term(task: Task, rows: Rows, targets: Tensor) -> Term:
+    head = None if task.heads is None else task.mask_for(rows.targets)
+    return Term(rows.inputs, targets if head is None else targets * head, 1.0, _binary_losses, head)
 
 
 def _binary_losses(logits: Tensor, targets: Tensor) -> Tensor:
