@@ -1,8 +1,9 @@
 """Operations on any network."""
 
 import copy
+import hashlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -11,12 +12,22 @@ from torch import Tensor, nn
 from retain.core.errors import RetainError
 
 
-@torch.no_grad()
-def outputs_of(model: nn.Module, inputs: Tensor, block_rows: int = 1024) -> Tensor:
-    """The outputs in evaluation mode, a block of rows at a time. Each layer keeps its mode."""
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode inside, and each layer's own mode again afterwards."""
     training = [module for module in model.modules() if module.training]
     model.eval()
     try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+@torch.no_grad()
+def outputs_of(model: nn.Module, inputs: Tensor, block_rows: int = 1024) -> Tensor:
+    """The outputs in evaluation mode, a block of rows at a time."""
+    with evaluating(model):
         first, *others = inputs.split(block_rows)
         head = model(first.clone())  # a model may write into its inputs
         if not others:
@@ -27,9 +38,20 @@ def outputs_of(model: nn.Module, inputs: Tensor, block_rows: int = 1024) -> Tens
         for number, block in enumerate(others, 1):
             outputs[number * block_rows :][:block_rows] = model(block.clone())
         return outputs
-    finally:
-        for module in training:
-            module.training = True
+
+
+def fingerprint(weights: Iterable[Tensor]) -> str:
+    """The same on any device, and for any names or order that a library gives the weights."""
+    floats = (w.detach().float().cpu().contiguous() for w in weights if w.is_floating_point())
+    digests = sorted(hashlib.sha256(values.numpy()).digest() for values in floats)
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device has instructions for it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What a trained model carries from one update to the next."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
@@ -40,6 +41,11 @@ class History:
         if self.rows is None and self.classes and new_classes:
             return new_rows * len(self.classes) // new_classes
         return self.rows or new_rows
+
+    def with_metadata(self, entries: Mapping[str, str]) -> "History":
+        assert self.sketch is not None
+        sketch = replace(self.sketch, metadata={**self.sketch.metadata, **entries})
+        return replace(self, sketch=sketch)
 
     def as_sketch(self) -> Sketch:
         """The sketch with the rest written into it, so that one file serves the next update."""

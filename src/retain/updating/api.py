@@ -5,15 +5,20 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import torch
 from torch import nn
 
 from retain.core.errors import RetainError
 from retain.core.networks import standard_torch
 from retain.core.rows import Rows
+from retain.models.copying import bare, copied
+from retain.models.labels import LabelNames, names_of_classes, record_classes
 from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 from retain.strategies.base import Strategy
 from retain.training.history import History
-from retain.updating.arrays import TaskName, read_arrays, read_rows
+from retain.updating.arrays import TaskName, read_rows, stream_rows
+from retain.updating.encoding import Encoding
+from retain.updating.mismatch import refuse_mismatch
 from retain.updating.network import Update, update_network
 from retain.updating.settings import UpdateSettings
 from retain.updating.working_copy import WorkingCopy
@@ -24,6 +29,8 @@ def sketch(
     inputs: Any,
     targets: Any = None,
     *,
+    model: nn.Module | None = None,
+    layer: str | None = None,
     task: TaskName | None = None,
     epsilon: float | None = DEFAULT_EPSILON,
     bytes_per_class: int = DEFAULT_BYTES,
@@ -31,13 +38,22 @@ def sketch(
 ) -> Sketch:
     """Summarise the old data while it exists, in the form in which the model takes it.
 
-    `inputs` is an array, a tensor, or a Dataset of (input, target). Integer targets are classes,
-    and each gets `bytes_per_class`. Regression targets are not kept. The sketch is
+    `inputs` is an array, a tensor, a dict of those, or a Dataset or DataLoader of (input, target)
+    or of dicts with "labels". With `model`, images and texts are sketched as the features that
+    enter its top, which begins at `layer` if that is given. Integer targets are classes, and each
+    gets `bytes_per_class`. Regression targets are not kept. The sketch is
     differentially private at `epsilon`, and so differs on every call; None makes it exact.
     """
-    inputs, targets = read_arrays(inputs, targets, task)
-    labels = None if targets is None or targets.is_floating_point() else targets
-    return Sketch.build(inputs, labels, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed)
+    if model is None and layer is not None:
+        raise RetainError("layer= names a part of a model: pass model= too")
+    torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
+    encoding = Encoding(None if model is None else bare(model), layer)
+    batches = (
+        (rows, None if given is None or given.is_floating_point() else given)
+        for rows, given in stream_rows(inputs, targets, task, encoding)
+    )
+    made = Sketch.from_batches(batches, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed)
+    return replace(made, metadata=encoding.metadata)
 
 
 @standard_torch()
@@ -47,6 +63,8 @@ def update(
     targets: Any = None,
     *,
     sketch: Sketch | None = None,
+    layer: str | None = None,
+    label_names: LabelNames | None = None,
     task: TaskName | None = None,
     check: Any = None,
     old_rows: int | None = None,
@@ -55,23 +73,28 @@ def update(
     sampler: str = "auto",
     epsilon: float | None = DEFAULT_EPSILON,
     seed: int = 0,
+    force: bool = False,
     overrides: Sequence[str] = (),
 ) -> Update:
     """Teach a copy of `model` new rows while it keeps what it knows.
 
     Args:
         model: Returns logits or values. Its last `nn.Linear` is widened for new classes.
-        inputs: An array, a tensor, or a Dataset of (input, target).
+        inputs: The new data, in any form that `sketch` takes.
         targets: Integers are classes and floats are values, unless `task` says otherwise.
         sketch: From `retain.sketch` or the last update. Without one, the old inputs are inferred
             from the model, which protects less well.
+        layer: The first module to train; all before it is a frozen encoder, and "" trains the
+            whole network. The default is the sketch's, or else is found from the model.
+        label_names: For a transformers model, the names of the new classes or of all.
         check: Old rows to score before and after, as (inputs, targets) or a Dataset.
         old_rows: How many rows the model has learned, which sets the weight of old against new.
-            The default follows from the sketch, or else is as many as there are new rows.
+            The default follows from the sketch, or else is as many a class as are new.
         old_classes: The classes it has learned, if its head has outputs to spare. By default
             every output counts as learned.
         strategy: A name, or an instance of a `Strategy`.
         epsilon: The privacy of the new rows in the sketch that is returned; None makes it exact.
+        force: Learn even rows that seem to be numbered or scaled wrongly.
         overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".
     """
     if isinstance(overrides, str):
@@ -81,13 +104,24 @@ def update(
     settings = UpdateSettings.compose(
         "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
     )
-    rows, history = read_rows(inputs, targets, task), _history(sketch, old_rows, old_classes)
-    check = None if check is None else _check_rows(check, rows)
-    given = None if isinstance(strategy, str) else strategy
-    working = WorkingCopy(model, rows)
+    history, updated = _history(sketch, old_rows, old_classes), copied(model)
+    torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
+    encoding = Encoding(network := bare(updated), layer, sketch)
+    rows = read_rows(inputs, targets, task, encoding)
+    check = None if check is None else _check_rows(check, rows, encoding)
+    working = WorkingCopy(encoding.cut.top if encoding.cut else updated, rows)
     if task is None:
         working.require_clear_task()
-    return update_network(working, history, rows, settings, check=check, strategy=given)
+    if not force:
+        refuse_mismatch(working, rows, history)
+    names = names_of_classes(network, *working.widths, label_names)
+    given = None if isinstance(strategy, str) else strategy
+    result = update_network(working, history, rows, settings, check=check, strategy=given)
+    if encoding.cut:
+        encoding.cut.install(result.model)
+        result = replace(result, model=updated.eval())
+    record_classes(bare(result.model), *working.widths, names)
+    return replace(result, history=result.history.with_metadata(encoding.metadata))
 
 
 def _history(sketch: Sketch | None, rows: int | None, classes: Sequence[int] | None) -> History:
@@ -99,14 +133,13 @@ def _history(sketch: Sketch | None, rows: int | None, classes: Sequence[int] | N
     return history if classes is None else replace(history, classes=tuple(map(int, classes)))
 
 
-def _check_rows(check: Any, new: Rows) -> Rows:
+def _check_rows(check: Any, new: Rows, encoding: Encoding) -> Rows:
     inputs, targets = (
         check if isinstance(check, tuple | list) and len(check) == 2 else (check, None)
     )
+    task = "regression" if new.targets.is_floating_point() else "classification"
     try:
-        rows = read_rows(
-            inputs, targets, "regression" if new.targets.is_floating_point() else "classification"
-        )
+        rows = read_rows(inputs, targets, task, encoding)
     except RetainError as error:
         raise RetainError(f"check: {error}") from error
     if (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import nn
 
 from retain.core.errors import RetainError
@@ -45,9 +46,11 @@ def update_network(
     working.silence(history.classes)  # from far below, a spare output would take long to climb
     start = Start(working.adapted, working.objective, history, unit)
     recipe = recipe or Recipe.for_pretrained(rows, working.network)
-    learned = learn(
-        start, rows, recipe, settings, strategy=strategy, check=check, settle=working.silence
-    )
+    # A model that came on a GPU takes no other.
+    with torch.cuda.device(working.device if working.device.type == "cuda" else -1):
+        learned = learn(
+            start, rows, recipe, settings, strategy=strategy, check=check, settle=working.silence
+        )
     return Update(working.finished(), learned.history, learned.report)
 
 

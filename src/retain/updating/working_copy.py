@@ -1,6 +1,5 @@
 """A copy of a user's model that takes float32 rows and gives a logit for each class."""
 
-import copy
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +8,8 @@ from torch import Tensor, nn
 from retain.core.errors import RetainError, one_line
 from retain.core.objective import Objective
 from retain.core.rows import Rows
+from retain.models.calling import logits_of
+from retain.models.copying import copied
 from retain.models.head import Trace, add_classes, silence_classes, split_logit, trace
 
 MOST_CLASSES = 1000  # beyond those that the model has; a larger label is likely to be a value
@@ -23,7 +24,7 @@ class Adapter(nn.Module):
         self.network, self.dtype, self.single_logit = network, dtype, single_logit
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self.network(inputs.to(self.dtype)).float().reshape(len(inputs), -1)
+        outputs = logits_of(self.network(inputs.to(self.dtype))).float().reshape(len(inputs), -1)
         return nn.functional.pad(outputs, (1, 0)) if self.single_logit else outputs
 
 
@@ -31,9 +32,9 @@ class WorkingCopy:
     """A copy on the CPU, widened for the classes of `rows`. Train `adapted`, then `finished`."""
 
     def __init__(self, model: nn.Module, rows: Rows) -> None:
-        self.network = _copied(model)
+        self.network = copied(model)
         first = next(p for p in self.network.parameters() if p.is_floating_point())
-        self._device, self._dtypes = first.device, [p.dtype for p in self._state()]
+        self.device, self._dtypes = first.device, [p.dtype for p in self._state()]
         self.network.cpu().eval()
         for tensor in self._state():
             if tensor.dtype in (torch.float16, torch.bfloat16):  # too coarse for small steps
@@ -41,7 +42,7 @@ class WorkingCopy:
         self._dtype = first.dtype
 
         outputs = self._probe(rows.inputs)
-        self._old_width = width = outputs[0].numel()
+        width = outputs[0].numel()
         if rows.targets.is_floating_point():
             self.objective = _regression(width, rows.targets)
             self.old_outputs = width
@@ -52,8 +53,10 @@ class WorkingCopy:
             self.objective = Objective.classification(classes)
             if classes > self.old_outputs:
                 outputs = self._widen(classes, rows.inputs)
+        self.widths = width, outputs[0].numel()  # of the model's outputs, before and after
         single_logit = outputs[0].numel() < self.objective.outputs
-        is_plain = outputs.ndim == 2 and outputs.dtype == self._dtype == torch.float32
+        is_plain = outputs is self._trace.outputs and outputs.ndim == 2
+        is_plain &= outputs.dtype == self._dtype == torch.float32
         self.adapted = (
             self.network
             if is_plain and not single_logit
@@ -61,7 +64,7 @@ class WorkingCopy:
         )
 
     def require_clear_task(self) -> None:
-        if self._old_width == 1 and (classes := self.objective.classes or 0) > 3:
+        if self.widths[0] == 1 and (classes := self.objective.classes or 0) > 3:
             raise RetainError(
                 f"the model has one output and the targets reach {classes - 1}, so they could "
                 'be classes or amounts: give task="classification" or task="regression"'
@@ -76,7 +79,7 @@ class WorkingCopy:
         self.network.zero_grad()
         for tensor, dtype in zip(self._state(), self._dtypes, strict=True):
             tensor.data = tensor.data.to(dtype)
-        return self.network.to(self._device).eval()
+        return self.network.to(self.device).eval()
 
     def _state(self) -> list[Tensor]:
         return [*self.network.parameters(), *self.network.buffers()]
@@ -92,8 +95,8 @@ class WorkingCopy:
                 f"the model cannot take float rows of shape {list(inputs.shape[1:])}: "
                 + one_line(error)
             ) from error
-        outputs = self._trace.outputs
-        if not isinstance(outputs, Tensor) or outputs.shape[:1] != (_PROBE_ROWS,):
+        outputs = logits_of(self._trace.outputs)
+        if outputs.shape[:1] != (_PROBE_ROWS,):
             raise RetainError("the model should return one tensor, with a row for each input")
         if not outputs.isfinite().all():
             raise RetainError("the model's outputs are NaN or infinite before any training")
@@ -128,19 +131,6 @@ class WorkingCopy:
             except RetainError:
                 pass  # a later layer depends on the width
         raise RetainError(f"{problem}, and it does not end in a trainable nn.Linear to widen")
-
-
-def _copied(model: nn.Module) -> nn.Module:
-    if not isinstance(model, nn.Module):
-        raise RetainError(f"the model should be a torch.nn.Module, not a {type(model).__name__}")
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        model = model.module
-    if not any(parameter.requires_grad for parameter in model.parameters()):
-        raise RetainError("the model has no trainable parameters; see requires_grad_(True)")
-    try:
-        return copy.deepcopy(model)
-    except (RuntimeError, TypeError) as error:
-        raise RetainError(f"the model cannot be copied: {one_line(error)}") from error
 
 
 def _regression(outputs: int, targets: Tensor) -> Objective:
