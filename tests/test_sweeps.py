@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from retain.core.errors import RetainError
+from retain.core.outputs import REPORT_FILES, kind_of_file
 from retain.experiment.folder import load_checkpoint
 from retain.experiment.sweep import job_name
 from retain.reporting.report import write_report
@@ -114,6 +115,7 @@ def test_the_report_averages_over_seeds_and_nothing_else(train, tmp_path):
     train(f"{quick} seed=0", "runs/repeat")
     train(f"{quick} optimizer.lr=0.1", "runs/faster")
     write_report(tmp_path / "runs")
+    assert {kind_of_file(tmp_path / "runs" / name) for name in REPORT_FILES} == {"report"}
     with (tmp_path / "runs/summary.csv").open() as file:
         slow, fast = csv.DictReader(file)
     assert (slow["setting"], slow["seeds"]) == ("backward_query optimizer.lr=0.001", "3")

@@ -1,15 +1,20 @@
 """The commands on texts, images and transformers folders, with tiny random models."""
 
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import transformers
 from test_cli import QUICK, TINY, answer, predictions, retain  # noqa: F401 (a fixture)
 from tiny_encoders import save_images, save_text_encoder, save_timm_encoder
 
-from retain import load
+from retain import Sketch, load
 
 WORDS = {"card": ["card", "lost"], "transfer": ["money", "send"], "rates": ["rate", "cafe"]}
 
@@ -76,3 +81,87 @@ def test_a_folder_of_images_gains_a_class(answer):  # noqa: F811
     }.items():
         with pytest.raises(SystemExit, match=message):
             retain(line)
+
+
+def save_classifier(labels):
+    encoder, tokenizer = save_text_encoder(Path("model"))
+    config = encoder.config
+    config.id2label, config.label2id = dict(enumerate(labels)), None
+    config.initializer_range = 0.3
+    model = transformers.BertForSequenceClassification(config).eval()
+    old = pd.read_csv("old.csv")
+    inputs = tokenizer(list(old["message"]), padding=True, return_tensors="pt")
+    optimizer = torch.optim.Adam(model.parameters(), 0.003)
+    for _ in range(20):
+        optimizer.zero_grad()
+        model(**inputs, labels=torch.tensor(old["intent"] == "transfer").long()).loss.backward()
+        optimizer.step()
+    model.save_pretrained("model")
+
+
+FLAGS = "--target intent --text message"
+SERVE = """
+import json, sys, transformers
+classify = transformers.pipeline("text-classification", "v2")
+print(json.dumps([one["label"] for one in classify(["card lost", "send money", "rate cafe"])]))
+assert "retain" not in sys.modules
+"""
+
+
+def test_an_updated_folder_is_served_by_transformers_alone(answer):  # noqa: F811
+    save_classifier(["card", "transfer"])
+    retain(f"sketch model old.csv {FLAGS} -o old.sketch sampler.epsilon=null")
+    report = answer(f"update model new.csv {FLAGS} --sketch old.sketch --check old.csv -o v2")
+    assert report["old_rows"] == 90 and report["check"]["after"] > 0.95
+    served = subprocess.run([sys.executable, "-c", SERVE], capture_output=True, check=True)
+    assert json.loads(served.stdout) == ["card", "transfer", "rates"]
+    assert answer(f"evaluate v2 all.csv {FLAGS}")["score"] > 0.95
+
+    with pytest.raises(SystemExit, match="already learned"):
+        retain(f"update v2 new.csv {FLAGS} -o v3")
+    Path("v2/README.md").write_text("mine")
+    report = answer(f"update v2 all.csv {FLAGS} --rename rates=fees -o v2 --overwrite {TINY}")
+    assert report["agreement"] is not None and Path("v2/README.md").read_text() == "mine"
+    config = transformers.AutoConfig.from_pretrained("v2")
+    assert config.label2id == {"card": 0, "transfer": 1, "fees": 2}
+    assert Sketch.load("v2/retain.sketch").classes == [0, 1, 2]
+
+
+def test_outputs_without_names_are_not_guessed():
+    save_classifier(["LABEL_0", "LABEL_1"])
+    before = sorted(Path().rglob("*"))
+    for line, message in {
+        f"update model all.csv {FLAGS} -o v2": "--labels",
+        f"update model all.csv {FLAGS} -o old.csv": "not a folder",
+        f"update model all.csv {FLAGS} -o model": "also an input",
+        "update model all.csv --target intent -o v2": "--text",
+        f"sketch model all.csv {FLAGS} --labels card,transfer -o x": "no class 'rates'",
+    }.items():
+        with pytest.raises(SystemExit, match=message):
+            retain(line)
+    assert sorted(Path().rglob("*")) == before
+
+    pd.read_csv("new.csv").assign(intent=2).to_csv("numbered.csv", index=False)
+    retain(f"update model numbered.csv {FLAGS} -o numbered {TINY}")
+    retain(f"update model new.csv {FLAGS} --labels card,transfer -o named {TINY}")
+    for folder, names in {"numbered": "LABEL_0 LABEL_1 LABEL_2", "named": " ".join(WORDS)}.items():
+        assert (
+            list(transformers.AutoConfig.from_pretrained(folder).id2label.values()) == names.split()
+        )
+
+
+def test_an_image_classifiers_folder_gains_a_class():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "image_size": 8, "patch_size": 4}
+    config = transformers.ViTConfig(
+        num_hidden_layers=1, num_attention_heads=1, id2label={0: "cat", 1: "dog"}, **sizes
+    )
+    transformers.ViTForImageClassification(config).save_pretrained("vit")
+    transformers.ViTImageProcessor(size={"height": 8, "width": 8}).save_pretrained("vit")
+    save_images(Path("photos"), {"dog": 10, "fox": 10})
+    retain(f"update vit photos -o v2 {TINY}")
+    ours = predictions("v2", "photos/fox/0.png", "--probabilities").iloc[0]
+    served = transformers.pipeline("image-classification", "v2")("photos/fox/0.png")
+    assert {one["label"]: one["score"] for one in served} == pytest.approx(
+        {name: ours[f"probability_{name}"] for name in ("cat", "dog", "fox")}, abs=1e-5
+    )

@@ -15,7 +15,7 @@ from retain.core.errors import (
     one_line_errors,
     printing_notes,
 )
-from retain.core.outputs import require_replaceable
+from retain.core.outputs import REPORT_FILES, require_replaceable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -49,8 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _check_outputs(command: str, options: dict[str, Any], overwrite: bool) -> None:
     """Here, so that a refusal does not wait for torch."""
     if command == "report" and options["folder"].is_dir():
-        require_replaceable(options["folder"] / "summary.csv", "summary", overwrite)
-        require_replaceable(options["folder"] / "report.html", "report", overwrite)
+        for name in REPORT_FILES:
+            require_replaceable(options["folder"] / name, "report", overwrite)
     if output := options.get("output"):
         kind = {
             "fit": "model",

@@ -9,7 +9,7 @@ from retain.training.assembly import make_strategy
 from retain.updating.model_folder import ModelFolder
 from retain.updating.settings import UpdateSettings
 
-_SETTINGS = ("seed", "sampler.epsilon", "sampler.bytes_per_class")
+_SETTINGS = ("seed", "sampler.epsilon", "sampler.bytes_per_class", "hardware")
 
 
 def run(model: Path, data: Path, output: Path, overrides: Sequence[str], **flags: Any) -> None:
@@ -20,6 +20,7 @@ def run(model: Path, data: Path, output: Path, overrides: Sequence[str], **flags
     settings = UpdateSettings.compose("update", overrides)
     make_strategy(settings)  # which checks the sampler's values
     options = {key: settings.sampler[key] for key in ("epsilon", "bytes_per_class")}
-    sketch = ModelFolder(model, **flags).sketch(data, seed=settings.seed, **options)
+    folder = ModelFolder(model, accelerator=settings.hardware.accelerator, **flags)
+    sketch = folder.sketch(data, seed=settings.seed, **options)
     sketch.save(output, overwrite=True)  # the command line has checked what it replaces
     print(f"sketch: {sketch.nbytes:,} bytes, {sketch.guarantee}\nWrote {output}")

@@ -6,6 +6,7 @@ from typing import Any
 from retain.commands.shared import flags_for, print_report
 from retain.reporting.update import Report
 from retain.tables.model_file import is_model_file
+from retain.updating.settings import UpdateSettings
 from retain.updating.table_model import load
 from retain.updating.table_updates import Columns, update_weights
 
@@ -29,7 +30,9 @@ def _folder(model: Path, data: Path, output: Path, flags: dict, **common: Any) -
 
     taken = ["target", "text", "labels", "rename", "sketch", "old_rows"]
     given = flags_for("a transformers folder", taken, flags)
-    folder = ModelFolder(model, given.pop("target"), given.pop("text"), given.pop("labels"))
+    accelerator = UpdateSettings.compose("update", common["overrides"]).hardware.accelerator
+    named = [given.pop(name) for name in ("target", "text", "labels")]
+    folder = ModelFolder(model, *named, accelerator=accelerator)
     return folder.update(data, output, rename=dict(given.pop("rename")), **given, **common)
 
 

@@ -10,6 +10,7 @@ from retain.core.errors import RetainError
 from retain.core.files import real_path
 
 FOLDER_SKETCH = "retain.sketch"  # in a transformers folder that an update wrote
+REPORT_FILES = ("report.html", "table.tex", "summary.csv", "seeds.csv")
 
 # How each kind of file begins. The first pattern that matches decides.
 _KINDS = {
@@ -18,8 +19,7 @@ _KINDS = {
     "state dict": rb'.{8}\{"|PK\x03\x04.{26}[^/]*/data\.pkl',
     "graph": rb"\x08.\x12\x06retain",
     "predictions file": rb"([^\n]*,)?prediction(,\"?probability_[^\n]*)?\r?\n",
-    "summary": rb"setting,seeds,metric,",
-    "report": rb"<!doctype html>.{0,2000} retain report</title>",
+    "report": rb"setting,seeds?,metric,|% Needs \\usepackage|<!doctype html>.*retain report<",
 }
 _LONGEST_HEADER = 10**8  # that safetensors allows
 

@@ -29,7 +29,10 @@ def names_of_classes(
         given = dict(enumerate(given, after - len(given)))
     known = {**config.id2label, **(given or {})}
     names = {number: str(known.get(number, f"LABEL_{number}")) for number in range(after)}
-    if given and (len(set(names.values())) < after or len(known.keys() | names.keys()) > after):
+    repeats = len(config.id2label) - len(set(config.id2label.values()))  # as ImageNet's "crane"
+    if given and (
+        len(set(names.values())) < after - repeats or len(known.keys() | names.keys()) > after
+    ):
         raise RetainError(f"label_names should give each class from 0 to {after - 1} its own name")
     return names
 

@@ -38,7 +38,6 @@ class StoredEncoder(BaseModel):
     kind: Literal["text", "image"]
     fingerprint: str
     width: PositiveInt
-    length: float = Field(gt=0, lt=1e6)  # to which each row's features are scaled
 
 
 class _Document(BaseModel):
@@ -93,7 +92,7 @@ class ModelFile:
             encoded = "each image" if self.takes_images else listed(self.schema.text_columns)
             features = (
                 f"encoder: {encoder.name}, whose {encoder.width} features of {encoded} are scaled "
-                f"to length {encoder.length:.6g} and come first"
+                "to a mean square of 1 and come first"
             )
             return "\n".join([target, features, *([inputs] if self.schema.width else [])])
         return described

@@ -25,6 +25,7 @@ class InputMaker:
 
     def __init__(self, imported: bool = False, stored: StoredEncoder | None = None) -> None:
         self.imported, self.stored = imported, stored
+        self.accelerator = "auto"
         self._encoder: Encoder | None = None
 
     def use_encoder(self, name: str | Path | None, kind: Literal["text", "image"]) -> None:
@@ -37,9 +38,8 @@ class InputMaker:
             kind=kind,
             fingerprint=self.stored.fingerprint if self.stored else encoder.fingerprint,
             width=encoder.width,
-            length=self.stored.length if self.stored else encoder.width**0.5,
         )
-        self._encoder = encoder.cuda() if torch.cuda.is_available() else encoder
+        self._encoder = encoder
 
     def features(self, schema: Schema) -> int:
         """How many inputs come from the encoder."""
@@ -69,15 +69,21 @@ class InputMaker:
         return Rows(inputs, targets)
 
     def _encoded(self, items: Sequence[Any]) -> Tensor:
-        """All of one length, so that no encoder's scale matters. A blank text gives zeros."""
+        """Each row has a mean square of 1, whatever the encoder's scale. A blank text is 0."""
         assert self.stored is not None
         if self._encoder is None:
             self.use_encoder(self.stored.name, self.stored.kind)
         assert self._encoder is not None
+        self._encoder.to(encoder_device(self.accelerator))
         places = {item: place for place, item in enumerate(dict.fromkeys(filter(None, items)), 1)}
         features = torch.nn.functional.normalize(self._encoder.encode(list(places)))
-        features = torch.nn.functional.pad(features.mul_(self.stored.length), (0, 0, 1, 0))
+        features = torch.nn.functional.pad(features.mul_(self.stored.width**0.5), (0, 0, 1, 0))
         return features[[places.get(item, 0) for item in items]]
+
+
+def encoder_device(accelerator: str) -> str:
+    """A pretrained encoder is always large enough to gain from a GPU."""
+    return "cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def _unscaled(schema: Schema, table: Table) -> Tensor:

@@ -9,7 +9,6 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from retain.core.errors import RetainError
 from retain.core.files import real_path, replacing, stamp_of
@@ -25,6 +24,7 @@ from retain.tables.events import Event, Request, note_new_classes
 from retain.tables.importing import output_labels
 from retain.tables.sources import FILE_COLUMN, LABEL_COLUMN, Data, Source
 from retain.tables.table import listed, quoted
+from retain.updating.inputs import encoder_device
 from retain.updating.predictor import Predictor
 
 _EVENTS_FILE, _EVENTS = "retain.json", TypeAdapter(list[Event])
@@ -41,6 +41,7 @@ class ModelFolder(Predictor):
         target: str | None = None,
         text: Sequence[str] = (),
         labels: Sequence[str] | None = None,
+        accelerator: str = "auto",
     ) -> None:
         self.folder, self._stamp = locate(folder), stamp_of(folder)
         self.takes_images = (folder / "preprocessor_config.json").is_file()
@@ -50,7 +51,7 @@ class ModelFolder(Predictor):
             raise RetainError(f"{folder} reads one column of text: name it with --text")
         kind = "Image" if self.takes_images else "Sequence"
         self.network = load_transformers(f"AutoModelFor{kind}Classification", folder)
-        self.network.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.network.to(encoder_device(accelerator))
         self.preprocessor = self._load_preprocessor()
         self._are_labels_given = labels is not None
         self.schema = self._schema(target or LABEL_COLUMN, text[0] if text else FILE_COLUMN, labels)
@@ -84,8 +85,8 @@ class ModelFolder(Predictor):
                 f"{self.folder} has no class {listed(unknown)}, and a sketch is of the rows that "
                 "a model has learned; `retain update` adds classes"
             )
-        loader = self._loader(source, schema)
-        return api.sketch(loader, model=self.network, task=schema.task, **options)
+        batches = self._labelled_batches(source, schema)
+        return api.sketch(batches, model=self.network, task=schema.task, **options)
 
     def update(
         self,
@@ -111,18 +112,20 @@ class ModelFolder(Predictor):
             request.refuse_repeat(events)
         checked = None
         if check is not None:
-            checked = self._loader(self.read(check, labelled=True).labelled(schema, True), schema)
+            scored = self.read(check, labelled=True).labelled(schema, scoring=True)
+            checked = self._labelled_batches(scored, schema)
         result = api.update(
             self.network,
-            self._loader(source, schema),
+            self._labelled_batches(source, schema),
             sketch=None if sketch is None else Sketch.load(sketch),
             task=schema.task,
             check=checked,
             old_rows=old_rows,
+            label_names=self._output_names(schema.labels),
+            force=force,
             overrides=overrides,
         )
         note_new_classes(result.report, renamed.labels, schema.labels)
-        self._name_outputs(result.model.config, schema.labels)
         self._save(output, result.model, result.sketch, [*events, request.event(result.report)])
         return result.report
 
@@ -174,26 +177,17 @@ class ModelFolder(Predictor):
             inputs = self.preprocessor(images=images, return_tensors="pt")
             yield list(range(start, start + len(images))), dict(inputs)
 
-    def _loader(self, source: Source, schema: Schema) -> DataLoader:
+    def _labelled_batches(self, source: Source, schema: Schema) -> Iterator[dict[str, Tensor]]:
         (items,), targets = source.items(schema), torch.from_numpy(schema.targets(source.table))
-        batches = self._batches
+        return (inputs | {"labels": targets[rows]} for rows, inputs in self._batches(items))
 
-        class Batches(torch.utils.data.IterableDataset):
-            def __iter__(self) -> Iterator[dict[str, Tensor]]:
-                return (inputs | {"labels": targets[rows]} for rows, inputs in batches(items))
-
-        return DataLoader(Batches(), batch_size=None)
-
-    def _name_outputs(self, config: Any, labels: Sequence[str]) -> None:
+    def _output_names(self, labels: Sequence[str]) -> list[str] | None:
         """A model with transformers' default names keeps them, while its classes are numbers."""
-        if not labels:
-            return
         is_unnamed = self.network.config.id2label[0] == "LABEL_0"
-        config.id2label = {
-            number: f"LABEL_{number}" if is_unnamed and label == str(number) else label
+        return [
+            f"LABEL_{number}" if is_unnamed and label == str(number) else label
             for number, label in enumerate(labels)
-        }
-        config.label2id = {label: number for number, label in config.id2label.items()}
+        ] or None
 
     def _events(self) -> list[Event]:
         path = self.folder / _EVENTS_FILE

@@ -64,6 +64,7 @@ def fit(
         raise RetainError("a model file holds model=mlp or linear; for others, use retain.update")
     source, schema = _first_source(data, columns)
     inputs = InputMaker()
+    inputs.accelerator = settings.hardware.accelerator
     if schema.text_columns:
         inputs.use_encoder(encoder, "image" if source.images else "text")
     elif encoder is not None:
@@ -106,6 +107,7 @@ def update(
     overrides: Sequence[str],
 ) -> ModelFile:
     settings = UpdateSettings.compose("update", overrides)
+    inputs.accelerator = settings.hardware.accelerator
     if (old.imported or old.takes_images) and any(
         (changes.add, changes.categorical, changes.retire)
     ):
