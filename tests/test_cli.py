@@ -22,6 +22,7 @@ from retain.tables.model_file import ModelFile
 
 QUICK = "training.steps=100 holdout=0 hardware=cpu sketch_epsilon=null"
 TINY = "training.steps=2 holdout=0 hardware=cpu sketch_epsilon=null"
+RATES = ("accuracy", "balanced_accuracy", "auc", "average_precision")
 CENTRES = {"pear": (0, 0), "fig": (4, 0), "apple": (0, 4)}
 
 
@@ -99,6 +100,11 @@ def test_an_update_adds_a_class_and_keeps_the_meaning_of_the_old_ones(answer):
         "metric": "accuracy",
         "score": pytest.approx(1, abs=0.02),
         "rows": 120,
+        **dict.fromkeys(RATES, pytest.approx(1, abs=0.02)),
+        "log_loss": pytest.approx(0, abs=0.3),
+        "constant": pytest.approx(
+            dict.fromkeys(RATES, 1 / 3) | {"auc": 0.5, "log_loss": np.log(3)}
+        ),
     }
     info = answer("info v2.retain")
     assert (info["labels"], info["rows"]) == (["fig", "pear", "apple"], 240)

@@ -12,6 +12,8 @@ from .strategies.base import Strategy as Strategy
 from .training.contract import check_strategy as check_strategy
 from .updating.api import sketch as sketch
 from .updating.api import update as update
+from .updating.estimators import RetainClassifier as RetainClassifier
+from .updating.estimators import RetainRegressor as RetainRegressor
 from .updating.lightning import UpdateModule as UpdateModule
 from .updating.network import Update as Update
 from .updating.table_model import Model as Model

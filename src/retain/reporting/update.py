@@ -1,7 +1,23 @@
 """What a fit or an update measured."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+Metrics = dict[str, float]
+
+_TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "average_precision": "avg precision",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "bias",
+}
+_SKEWED_SHARE = 0.8
+_MODELS = {"before": "old model", "after": "this model", "constant": "constant"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +33,9 @@ class Scores:
 class Report:
     """Whatever was not measured is None.
 
+    `metrics` holds every score behind `held_out` and `check`, such as
+    `metrics["held_out"]["after"]["log_loss"]`, for "before", "after" and "constant".
+
     `agreement` compares the new model with the old on fresh samples of the old sketch: the share
     that get the same class, or for regression the R² of the new values against the old. It is not
     accuracy, since the models differ most where the old one was unsure or wrong.
@@ -31,20 +50,28 @@ class Report:
     agreement: float | None
     sketch_bytes: int
     seconds: float
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # the most important first
+    metrics: dict[str, dict[str, Metrics]] = field(default_factory=dict)
+    chosen: dict[str, float] = field(default_factory=dict)  # settings that held-out rows chose
+    guarantee: str | None = None  # of the sketch's privacy
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
         lines = [self._headline(), f"  new data: {self._scores(self.held_out, 'held-out')}"]
+        lines += self._table("held_out")
         if self.strategy and (self.check or self.agreement is None):
-            lines.append(f"  old data: {self._scores(self.check, 'checked')}")
+            lines += [f"  old data: {self._scores(self.check, 'checked')}", *self._table("check")]
         if self.agreement is not None:
             value = f"R² {self.agreement:.3f}" if self.metric == "rmse" else f"{self.agreement:.1%}"
             lines.append(f"  agreement with the old model on fresh samples: {value}")
-        lines.append(f"  sketch for the next update: {self.sketch_bytes:,} bytes")
-        return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
+        if self.chosen:
+            chosen = (f"{k.replace('_', ' ')} {_number(v, 2)}" for k, v in self.chosen.items())
+            lines.append(f"  chosen on held-out rows: {', '.join(chosen)}")
+        guarantee = f"; {self.guarantee}" if self.guarantee else ""
+        lines.append(f"  sketch for the next update: {self.sketch_bytes:,} bytes{guarantee}")
+        return "\n".join([*lines, *(f"  note: {note}" for note in dict.fromkeys(self.notes))])
 
     def _headline(self) -> str:
         took = (
@@ -63,6 +90,38 @@ class Report:
             after = f"{format_score(self.metric, scores.before)} before, {after} after,"
         return f"{self.metric} {after} on {scores.rows:,} {kind} rows"
 
+    def _table(self, rows: str) -> list[str]:
+        return format_metrics(self.metrics[rows]) if rows in self.metrics else []
+
 
 def format_score(metric: str, value: float) -> str:
-    return f"{value:.1%}" if metric == "accuracy" else f"{value:.4g}"
+    if metric.endswith("accuracy"):
+        return f"{value:.1%}"
+    return _number(value, 4) if metric in ("rmse", "mae", "bias") else f"{value:.3f}"
+
+
+def format_metrics(metrics: Mapping[str, Metrics]) -> list[str]:
+    """The lines of a table, with a row for each of "before", "after" and "constant"."""
+    names = [name for name in _TITLES if name in metrics["after"]]
+    rows = [["", *(_TITLES[name] for name in names)]]
+    for model, scores in metrics.items():
+        rows.append([_MODELS[model], *(format_score(name, scores[name]) for name in names)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "    " + "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for title, *cells in rows
+    ]
+
+
+def skew_note(metrics: Mapping[str, Metrics]) -> str | None:
+    """For rows on which always naming the commonest class would look good."""
+    if not _SKEWED_SHARE < metrics["constant"].get("accuracy", 0) < 1:
+        return None
+    figures = f"{metrics['after']['balanced_accuracy']:.1%}"
+    if "before" in metrics:
+        figures = f"{metrics['before']['balanced_accuracy']:.1%} before, {figures} after"
+    return f"one class has most of the rows; the mean accuracy over classes is {figures}"
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"

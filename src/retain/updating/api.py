@@ -29,7 +29,7 @@ def sketch(
     inputs: Any,
     targets: Any = None,
     *,
-    model: nn.Module | None = None,
+    model: Any = None,
     layer: str | None = None,
     task: TaskName | None = None,
     epsilon: float | None = DEFAULT_EPSILON,
@@ -38,14 +38,23 @@ def sketch(
 ) -> Sketch:
     """Summarise the old data while it exists, in the form in which the model takes it.
 
-    `inputs` is an array, a tensor, a dict of those, or a Dataset or DataLoader of (input, target)
-    or of dicts with "labels". With `model`, images and texts are sketched as the features that
+    `inputs` is an array, a tensor, a dict of those, a DataFrame, or a Dataset or DataLoader of
+    (input, target) or of dicts with "labels".
+    With `model`, images and texts are sketched as the features that
     enter its top, which begins at `layer` if that is given. Integer targets are classes, and each
     gets `bytes_per_class`. Regression targets are not kept. The sketch is
     differentially private at `epsilon`, and so differs on every call; None makes it exact.
     """
     if model is None and layer is not None:
         raise RetainError("layer= names a part of a model: pass model= too")
+    if _is_estimator(model) or (model is None and hasattr(inputs, "iloc")):
+        from retain.updating.refitting import sketch_frame  # pandas is slow to import
+
+        if model is not None:
+            task = "classification" if hasattr(model, "classes_") else "regression"
+        return sketch_frame(
+            inputs, targets, task, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed
+        )
     torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
     encoding = Encoding(None if model is None else bare(model), layer)
     batches = (
@@ -58,7 +67,7 @@ def sketch(
 
 @standard_torch()
 def update(
-    model: nn.Module,
+    model: Any,
     inputs: Any,
     targets: Any = None,
     *,
@@ -80,6 +89,7 @@ def update(
 
     Args:
         model: Returns logits or values. Its last `nn.Linear` is widened for new classes.
+            A scikit-learn, LightGBM or XGBoost estimator is cloned and refitted instead.
         inputs: The new data, in any form that `sketch` takes.
         targets: Integers are classes and floats are values, unless `task` says otherwise.
         sketch: From `retain.sketch` or the last update. Without one, the old inputs are inferred
@@ -94,7 +104,8 @@ def update(
             every output counts as learned.
         strategy: A name, or an instance of a `Strategy`.
         epsilon: The privacy of the new rows in the sketch that is returned; None makes it exact.
-        force: Learn even rows that seem to be numbered or scaled wrongly.
+        force: Learn even rows that seem to be numbered or scaled wrongly, or that make an
+            estimator clearly worse.
         overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".
     """
     if isinstance(overrides, str):
@@ -104,7 +115,12 @@ def update(
     settings = UpdateSettings.compose(
         "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
     )
-    history, updated = _history(sketch, old_rows, old_classes), copied(model)
+    history = _history(sketch, old_rows, old_classes)
+    if _is_estimator(model):
+        from retain.updating.refitting import update_estimator  # pandas is slow to import
+
+        return update_estimator(model, inputs, targets, history, check, settings, force)
+    updated = copied(model)
     torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
     encoding = Encoding(network := bare(updated), layer, sketch)
     rows = read_rows(inputs, targets, task, encoding)
@@ -122,6 +138,10 @@ def update(
         result = replace(result, model=updated.eval())
     record_classes(bare(result.model), *working.widths, names)
     return replace(result, history=result.history.with_metadata(encoding.metadata))
+
+
+def _is_estimator(model: Any) -> bool:
+    return hasattr(model, "predict") and not isinstance(model, nn.Module)
 
 
 def _history(sketch: Sketch | None, rows: int | None, classes: Sequence[int] | None) -> History:

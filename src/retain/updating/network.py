@@ -1,9 +1,9 @@
 """The update of any trained network, for Python and the commands alike."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
-from torch import nn
 
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
@@ -20,7 +20,7 @@ from retain.updating.working_copy import WorkingCopy
 
 @dataclass(frozen=True)
 class Update:
-    model: nn.Module  # a trained copy, in evaluation mode
+    model: Any  # a trained copy in evaluation mode, or a refitted estimator
     history: History
     report: Report
 
@@ -36,20 +36,26 @@ def update_network(
     rows: Rows,
     settings: UpdateSettings,
     *,
-    recipe: Recipe | None = None,
-    unit: float = 1.0,
     check: Rows | None = None,
     strategy: Strategy | None = None,
+    force: bool = True,
 ) -> Update:
     """Train a working copy that was made for `rows`."""
     history = checked_history(history, working, rows)
     working.silence(history.classes)  # from far below, a spare output would take long to climb
-    start = Start(working.adapted, working.objective, history, unit)
-    recipe = recipe or Recipe.for_pretrained(rows, working.network)
+    start = Start(working.adapted, working.objective, history)
+    recipe = Recipe.for_pretrained(rows, working.network)
     # A model that came on a GPU takes no other.
     with torch.cuda.device(working.device if working.device.type == "cuda" else -1):
         learned = learn(
-            start, rows, recipe, settings, strategy=strategy, check=check, settle=working.silence
+            start,
+            rows,
+            recipe,
+            settings,
+            strategy=strategy,
+            check=check,
+            settle=working.silence,
+            force=force,
         )
     return Update(working.finished(), learned.history, learned.report)
 

@@ -14,10 +14,12 @@ from torch import Tensor
 from retain.core.errors import RetainError, note
 from retain.core.networks import standard_torch
 from retain.core.outputs import require_replaceable
+from retain.reporting.update import skew_note
 from retain.tables import Schema, write_predictions
 from retain.tables.model_file import objective_of
 from retain.tables.sources import FILE_COLUMN, Data, Source
 from retain.tables.table import key_of, listed, quoted
+from retain.updating.metrics import measure, measure_constant, predictions_of, truth_of
 
 
 class Predictor(ABC):
@@ -98,24 +100,26 @@ class Predictor(ABC):
 
     @standard_torch()
     def evaluate(self, data: Data) -> dict[str, Any]:
-        """Scores on the rows that have a target."""
+        """Scores on the rows that have a target; those of the best constant are "constant"."""
         schema, objective = self.schema, objective_of(self.schema)
         source = self.read(data, labelled=True)
         scored = source.labelled(schema, scoring=True)
-        targets = torch.from_numpy(schema.targets(scored.table))
-        decided = torch.cat([objective.decide(outputs) for outputs in self.output_blocks(scored)])
-        if schema.classes:
-            score = float((decided == targets).double().mean())
-        else:
-            errors = schema.decode(decided.numpy()) - schema.decode(targets.numpy())
-            score = float(np.sqrt(np.mean(errors**2)))
+        truth = truth_of(torch.from_numpy(schema.targets(scored.table)), schema.decode)
+        blocks = self.output_blocks(scored)
+        scores = measure(
+            (predictions_of(block, objective, schema.decode) for block in blocks), truth
+        )
         source.give_notes(schema)
         if unknown := schema.with_labels_of(source.table).labels[len(schema.labels) :]:
             note(
                 f"{source.table.path}: the model has no class {listed(unknown)}, "
                 "so those rows count as wrong"
             )
-        return {"metric": objective.metric, "score": score, "rows": len(scored)}
+        constant = measure_constant(truth)
+        if skew := skew_note({"after": scores, "constant": constant}):
+            note(skew)
+        headline = {"metric": objective.metric, "score": scores[objective.metric]}
+        return {**headline, "rows": len(scored), **scores, "constant": constant}
 
     def read(self, data: Data, labelled: bool = False, verbatim: Collection[str] = ()) -> Source:
         return Source.read(data, None, self.schema, verbatim, self.takes_images, labelled)

@@ -1,9 +1,10 @@
 """How long and how fast to train, from the number of rows alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from retain.core.rows import Rows
@@ -20,16 +21,28 @@ class Recipe:
     bolder_lr: float | None = None  # to be tried beside `lr`
 
     @classmethod
-    def for_tables(cls, new_rows: int, all_rows: int, is_regression: bool) -> "Recipe":
-        """For the network of `retain fit`, whose inputs and targets are standardised.
+    def for_tables(cls, new_rows: int, old_rows: int) -> "Recipe":
+        """For the network of `retain fit`, where held-out rows cannot choose among `stages`."""
+        steps = _clamp(2 * new_rows, 200, round(25 * math.sqrt(new_rows)) + 200)
+        decay = min(3 / (new_rows + old_rows), 0.005)
+        return replace(cls.stages(new_rows, old_rows, False)[0], steps=steps, weight_decay=decay)
 
+    @classmethod
+    def stages(cls, new_rows: int, old_rows: int, is_regression: bool) -> list["Recipe"]:
+        """For the network of `retain fit`: ever longer runs under ever less weight decay.
+
+        Each goes on from the one before, so a noisy table can stop early and a clean one late.
         Weight decay stands for a fixed prior on the weights, so it fades as the rows add up.
-        A regression's is multiplied in training by the squared error that is left, its noise.
         """
-        batch_size = _clamp(2 ** int(math.log2(math.sqrt(all_rows))), 64, 512)
-        steps = max(_clamp(round(25 * math.sqrt(all_rows)), 500, 5000), 5 * new_rows // batch_size)
-        decay = min(20 / all_rows if is_regression else 10 / all_rows**1.25, 0.02)
-        return cls(steps, batch_size, lr=0.01, weight_decay=decay)
+        all_rows = new_rows + old_rows
+        batch_size = _clamp(2 ** round(math.log2(1.5 * math.sqrt(new_rows))), 32, 512)
+        batch_size = max(batch_size // 2, 64) if old_rows else batch_size  # replay doubles it
+        steps = max(2 * math.sqrt(new_rows), 60, new_rows / batch_size / 2)
+        lr = 0.01 * max(min(math.sqrt(2 * new_rows / all_rows), 1), 0.2)
+        # A squared error shrinks with the noise, so precise values call for a weaker decay.
+        weakest = (0.05 if is_regression else 0.7) / all_rows
+        decays = np.geomspace(min(40 / all_rows, 0.02), weakest, 5).tolist()
+        return [cls(round(steps * 1.6**n), batch_size, lr, decay) for n, decay in enumerate(decays)]
 
     @classmethod
     def for_pretrained(cls, rows: Rows, model: nn.Module) -> "Recipe":

@@ -1,31 +1,123 @@
-"""The scores in the report of a fit or an update."""
+"""Scoring a fit or an update beside the old model, and refusing a bad one."""
 
-from torch import nn
+import time
+from dataclasses import dataclass, field
 
-from retain.core.networks import outputs_of
-from retain.core.objective import Objective
-from retain.core.rows import Rows
+import numpy as np
+from torch import Tensor
 
-SKEW_NOTE = "one class has most of the rows; the mean accuracy over classes is"
-_SKEWED_SHARE = 0.8
+from retain.core.rows import Rows, hold_out
+from retain.reporting.update import Metrics, Report, Scores, skew_note
+from retain.updating import verdict
+from retain.updating.metrics import Comparison, headline, truth_of
+from retain.updating.training import Start, Trained
 
-
-def score_of(model: nn.Module, objective: Objective, rows: Rows, unit: float = 1.0) -> float:
-    """`unit` is what an output of 1 is worth."""
-    predictions = objective.decide(outputs_of(model, rows.inputs))
-    return unit * objective.score(predictions, rows.targets)
-
-
-def is_skewed(rows: Rows) -> bool:
-    """Whether always naming the commonest class would look good."""
-    if rows.targets.is_floating_point():
-        return False
-    counts = rows.targets.unique(return_counts=True)[1]
-    return len(counts) > 1 and int(counts.max()) > _SKEWED_SHARE * len(rows)
+_MOST_SCREENED = 5000
+_AGREEMENT_SAMPLES = 4096
+_FLAT = 1e-6
 
 
-def balanced_accuracy(model: nn.Module, objective: Objective, rows: Rows) -> float:
-    """The mean of each class's accuracy."""
-    right = objective.decide(outputs_of(model, rows.inputs)) == rows.targets
-    _, classes, counts = rows.targets.unique(return_inverse=True, return_counts=True)
-    return float((classes.bincount(right.double()) / counts).mean())
+@dataclass
+class Judge:
+    """Follows one fit or update of `rows`. Without `force`, it refuses a bad update."""
+
+    old: Start | None  # a copy that is not trained; None in a fit
+    rows: Rows
+    seed: int
+    force: bool
+    began: float = field(default_factory=time.perf_counter)
+    held_out: Comparison | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def compare(self, model: Start, rows: Rows) -> Comparison:
+        before = self._old_predictions(rows.inputs) if self.old else None
+        classes = self._classes_after() if self.old else None
+        truth = truth_of(rows.targets, model.decode)
+        return Comparison(before, model.predictions(rows.inputs, classes), truth)
+
+    def try_out(self, trial: Start, held_out: Rows, overruled: bool = False) -> None:
+        """Score a trial on rows that it never saw."""
+        self.held_out = self.compare(trial, held_out)
+        if self.old:
+            rows = self.rows[hold_out(len(self.rows), _MOST_SCREENED, self.seed)]
+            before, truth = self._old_predictions(rows.inputs), truth_of(rows.targets, trial.decode)
+            self.notes = verdict.objections(self.held_out, before, truth, self.force)
+        self.notes = self.notes or verdict.on_new_rows(self.held_out, overruled)
+
+    def report(
+        self, model: Start, trained: Trained, strategy: str | None, check: Rows | None
+    ) -> Report:
+        checked = None if check is None else self.compare(model, check)
+        metrics, scores = summaries(self.held_out, checked)
+        history, sketch = model.history, trained.history.sketch
+        assert sketch is not None
+        notes = [*self.notes, *verdict.on_old_rows(checked), *trained.notes]
+        return Report(
+            model.objective.metric,
+            strategy,
+            len(self.rows),
+            history.rows if history else 0,
+            scores.get("held_out"),
+            scores.get("check"),
+            self._agreement(model),
+            sketch.nbytes,
+            time.perf_counter() - self.began,
+            [*notes, *_history_notes(model), *_skew_notes(metrics)],
+            metrics,
+            guarantee=sketch.guarantee,
+        )
+
+    def _old_predictions(self, inputs: Tensor) -> np.ndarray:
+        assert self.old and self.old.history
+        return self.old.predictions(inputs, self.old.history.classes)
+
+    def _classes_after(self) -> list[int] | None:
+        assert self.old and self.old.history
+        old = self.old.history.classes
+        return None if old is None else [*old, *self.rows.targets.unique().tolist()]
+
+    def _agreement(self, model: Start) -> float | None:
+        """Inferred inputs would not do: they are a guess, and the update trained on it."""
+        if model.sketch is None:
+            return None
+        inputs = model.sketch.sample(_AGREEMENT_SAMPLES, self.seed).cpu()
+        truth = truth_of(self.rows.targets, model.decode)
+        return agreement(self._old_predictions(inputs), model.predictions(inputs), truth)
+
+
+def summaries(
+    held_out: Comparison | None, check: Comparison | None
+) -> tuple[dict[str, dict[str, Metrics]], dict[str, Scores]]:
+    """A report's `metrics`, and its `held_out` and `check` by name."""
+    scored = {name: rows for name, rows in (("held_out", held_out), ("check", check)) if rows}
+    metrics = {name: rows.metrics() for name, rows in scored.items()}
+    return metrics, {name: headline(metrics[name], len(scored[name].truth)) for name in scored}
+
+
+def agreement(old: np.ndarray, new: np.ndarray, truth: np.ndarray) -> float | None:
+    """The share of like classes, or the R² of new values against old. `truth` gives the scale."""
+    if truth.dtype.kind != "f":
+        return float((old.argmax(1) == new.argmax(1)).mean())
+    variance = float(old.var(0).mean())
+    if variance <= _FLAT * float(truth.var(0).mean()):
+        return None  # R² against a constant means nothing
+    return 1 - float(np.square(old - new).mean()) / variance
+
+
+def _skew_notes(metrics: dict[str, dict[str, Metrics]]) -> list[str]:
+    """One note, however many sets of rows it is true of."""
+    data = {"check": "old", "held_out": "new"}
+    notes = ((data[rows], skew_note(metrics[rows])) for rows in data if rows in metrics)
+    return [f"in the {name} data, {note}" for name, note in notes if note][:1]
+
+
+def _history_notes(start: Start) -> list[str]:
+    if start.history and start.history.rows is None:
+        alike = "every class weighs" if start.objective.classes else "old and new weigh"
+        return [f"the number of old rows is unknown, so {alike} alike"]
+    classes = start.history.classes if start.history else None
+    if classes is None or start.sketch is None or not start.sketch.labelled:
+        return []
+    lacking = len(set(classes) - set(start.sketch.classes))
+    note = f"the sketch lacks {lacking} of the old classes, and agreement does not cover them"
+    return [note] if lacking else []

@@ -13,7 +13,7 @@ import torch
 from retain.core.errors import RetainError
 from retain.core.networks import standard_torch
 from retain.core.rows import Rows
-from retain.models.head import add_inputs
+from retain.models.head import add_classes, add_inputs
 from retain.models.mlp import MLP, Activation
 from retain.sketching import Sketch
 from retain.tables import Schema
@@ -27,11 +27,9 @@ from retain.training.configuration import build
 from retain.training.history import History
 from retain.training.schedule import reseed
 from retain.updating.inputs import InputMaker
-from retain.updating.learning import learn
-from retain.updating.network import update_network
-from retain.updating.recipe import Recipe
+from retain.updating.network import Update, update_network
 from retain.updating.settings import UpdateSettings
-from retain.updating.training import Start
+from retain.updating.table_learning import LearnedTable, Past, learn_table
 from retain.updating.working_copy import WorkingCopy
 
 
@@ -87,12 +85,10 @@ def fit(
 
     reseed(torch.device("cpu"), settings.seed)
     network = make()
-    start = Start(network, objective, unit=schema.target_scale)
-    recipe = Recipe.for_tables(len(rows), len(rows), schema.classes is None)
-    learned = learn(start, rows, recipe, settings)
+    learned = learn_table(network, schema, rows, settings)
     events = [request.event(learned.report)]
     file = ModelFile(
-        network, schema, learned.history, events, False, inputs.stored, has_text_labels
+        network, learned.schema, learned.history, events, False, inputs.stored, has_text_labels
     )
     return file, inputs
 
@@ -112,7 +108,8 @@ def update(
         (changes.add, changes.categorical, changes.retire)
     ):
         raise RetainError("a model of images or imported weights cannot gain or retire columns")
-    schema = _without_rare_values(old).retired(changes.retire).renamed(changes.rename)
+    old_schema = _without_rare_values(old)
+    schema = old_schema.retired(changes.retire).renamed(changes.rename)
     known = schema.labels
     source = Source.read(data, None, schema, [*changes.add, *changes.categorical], old.takes_images)
     if old.imported:
@@ -131,20 +128,19 @@ def update(
     network, width = copy.deepcopy(old.network), inputs.width(schema)
     add_inputs(network.linears[0], width)
     history = replace(old.history, sketch=old.sketch.widened(width))
-    recipe = Recipe.for_tables(len(rows), len(rows) + old.rows, schema.classes is None)
-    learned = update_network(
-        WorkingCopy(network, rows),
-        history,
-        rows,
-        settings,
-        recipe=None if old.imported else recipe,
-        unit=schema.target_scale,
-        check=checked,
-    )
+    learned: Update | LearnedTable
+    if old.imported:
+        working = WorkingCopy(network, rows)
+        learned = update_network(working, history, rows, settings, check=checked, force=force)
+        network = cast(MLP, learned.model)
+    else:
+        add_classes(network.linears[-1], objective_of(schema).outputs)
+        past = Past(old_schema, history)
+        learned = learn_table(network, schema, rows, settings, past, check=checked, force=force)
     note_new_classes(learned.report, known, schema.labels)
     return replace(
         old,
-        network=cast(MLP, learned.model),
+        network=network,
         schema=schema,
         has_rare_values=False,
         history=learned.history,
@@ -181,7 +177,7 @@ def update_weights(
     history = History.from_sketch(None if sketch is None else Sketch.load(sketch))
     history = history if old_rows is None else replace(history, rows=old_rows)
     working = WorkingCopy(network, rows)
-    learned = update_network(working, history, rows, settings, check=checked)
+    learned = update_network(working, history, rows, settings, check=checked, force=force)
     events = [request.event(learned.report)]
     return ModelFile(cast(MLP, learned.model), schema, learned.history, events, imported=True)
 

@@ -3,12 +3,14 @@
 import copy
 import math
 import sys
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from torch import nn
+import numpy as np
+from torch import Tensor, nn
 
 from retain.core.errors import RetainError
+from retain.core.networks import outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
@@ -20,14 +22,11 @@ from retain.training.assembly import make_learner, make_strategy
 from retain.training.configuration import build, compose
 from retain.training.hardware import choose_device, threads
 from retain.training.history import History
-from retain.training.learner import Learner
 from retain.training.scenario import Scenario
 from retain.training.schedule import Stage
+from retain.updating.metrics import Decode, predictions_of
 from retain.updating.recipe import Recipe
-from retain.updating.report import score_of
 from retain.updating.settings import UpdateSettings
-
-_NOISE_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,18 @@ class Start:
     model: nn.Module
     objective: Objective
     history: History | None = None  # None for an untrained model
-    unit: float = 1.0  # what a regression output of 1 is worth, in the target's units
+    decode: Decode | None = None  # None where the outputs are in the target's units already
 
     @property
     def sketch(self) -> Sketch | None:
         return self.history.sketch if self.history else None
+
+    def predictions(self, inputs: Tensor, classes: Sequence[int] | None = None) -> np.ndarray:
+        outputs = outputs_of(self.model, inputs)
+        return predictions_of(outputs, self.objective, self.decode, classes)
+
+    def copied(self) -> "Start":
+        return replace(self, model=copy.deepcopy(self.model))
 
 
 @dataclass(frozen=True)
@@ -82,13 +88,9 @@ def train(
     chosen = settings.model_copy(update={"optimizer": recipe.optimizer(settings)})
     learner = make_learner(chosen, start.model, strategy, scenario, start.objective)
     learner.shows_progress = sys.stderr is not None and sys.stderr.isatty()
-    is_automatic = recipe.weight_decay and settings.optimizer.get("weight_decay") is None
     with threads(settings.hardware, learner):
         learner.to(choose_device(settings.hardware, learner))
-        if is_automatic and start.objective.classes is None:
-            learner.run(partial(_decay_by_noise, learner, recipe.weight_decay))
-        else:
-            learner.run()
+        learner.run()
         assert learner.task is not None
         history = history_after(learner.task, start.history, strategy, keeper)
     start.model.cpu()
@@ -128,12 +130,3 @@ def history_after(
     added = keeper.added_rows
     new_classes = None if task.new_classes is None else int(task.new_classes.sum())
     return History(sketch, before.rows_beside(added, new_classes) + added, classes)
-
-
-def _decay_by_noise(learner: Learner, decay: float) -> None:
-    """Set a regression's weight decay from the error that is left."""
-    assert learner.task is not None
-    rows = learner.task.rows
-    error = score_of(learner.model, learner.objective, rows[:: 1 + len(rows) // _NOISE_ROWS])
-    for group in learner.optimizer.param_groups:
-        group["weight_decay"] = decay * min(error**2, 1.0)

@@ -1,0 +1,148 @@
+"""Network sampling for a table's network, which knows what its inputs stand for."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from retain.core.networks import frozen_copy
+from retain.core.rows import Rows, draw_evenly
+from retain.core.task import Task
+from retain.core.terms import Term
+from retain.strategies.sampling import Sampling
+from retain.tables import Schema
+from retain.tables.inputs import LINEAR_RANGE, Category, Scaled, part_of
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a schema's inputs lie among `width`, after `offset` features of an encoder."""
+
+    schema: Schema
+    offset: int
+    width: int
+
+    def __deepcopy__(self, memo: object) -> "Layout":
+        return self  # it never changes, and each run copies its strategy
+
+    @cached_property
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """The least and greatest value of each input. Those beyond the schema's are 0."""
+        low, high = torch.zeros(2, self.width)
+        low[: self.offset], high[: self.offset] = -torch.inf, torch.inf
+        own = slice(self.offset, self.offset + self.schema.width)
+        low[own], high[own] = map(torch.from_numpy, self.schema.bounds())
+        return low, high
+
+    @cached_property
+    def trends(self) -> list[int]:
+        """The input of each date column that rises with time."""
+        trends: dict[str, int] = {}
+        for place, one in enumerate(self.schema.encoding, self.offset):
+            if isinstance(one, Scaled) and one.part == "days" and not one.side:
+                trends.setdefault(one.column, place)
+        return list(trends.values())
+
+    def column_of(self, place: int) -> list[int]:
+        """All the inputs that come from the same column as this one."""
+        column = self.schema.encoding[place - self.offset].column
+        inputs = enumerate(self.schema.encoding, self.offset)
+        return [number for number, one in inputs if one.column == column]
+
+    def overtaken(self, inputs: Tensor) -> int | None:
+        """A trend in which most of these rows are later than any that the schema has seen."""
+        is_later = ((inputs[:, trend] > self.bounds[1][trend], trend) for trend in self.trends)
+        return next((trend for later, trend in is_later if later.float().mean() > 0.5), None)
+
+    def held(self, inputs: Tensor) -> Tensor:
+        return inputs.clamp(*(bound.to(inputs.device) for bound in self.bounds))
+
+    def repaired(self, samples: Tensor) -> Tensor:
+        """Samples as rows that the schema could give. A network only guesses at any others."""
+        rows, groups = self.held(samples), defaultdict(list)
+        for place, one in enumerate(self.schema.encoding, self.offset):
+            if not isinstance(one, Scaled):
+                groups[one.column, isinstance(one, Category)].append(place)
+        for places in groups.values():
+            # One member is drawn by its weight, or none if the weights add up to less than 1.
+            ends = rows[:, places].cumsum(1)
+            passed = ends > torch.rand(len(rows), 1) * ends[:, -1:].clamp_min(1)
+            rows[:, places] = (passed & (passed.cumsum(1) == 1)).float()
+        for trend in self.trends:
+            self._match_waves(rows, trend)
+        return rows
+
+    def _match_waves(self, rows: Tensor, trend: int) -> None:
+        """Make all of a date's inputs tell of the day that its trend does."""
+        inputs = {
+            place: self.schema.encoding[place - self.offset] for place in self.column_of(trend)
+        }
+        scaled = {place: one for place, one in inputs.items() if isinstance(one, Scaled)}
+        values = rows[:, trend].double().numpy()
+        excess = (np.abs(values) - LINEAR_RANGE).clip(0)
+        values = values + np.sign(values) * (np.expm1(excess) - excess)  # undoes the squashing
+        days = values * scaled[trend].scale + scaled[trend].centre
+        if not any(one.part.startswith("day_") for one in scaled.values()):
+            days = days.round()
+        for place, one in scaled.items():
+            rows[:, place] = torch.from_numpy(one.scaled(part_of(days, one.part)))
+
+
+class HeldNetwork(nn.Module):
+    """The old network as it was served: blind to later inputs, and held to its own ranges."""
+
+    def __init__(self, network: nn.Module, layout: Layout) -> None:
+        super().__init__()
+        self.network, self.layout = frozen_copy(network), layout
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.network(self.layout.held(inputs))
+
+
+class TableSampling(Sampling):
+    """Sampling that can go on over several runs, since it is given its teacher.
+
+    Weight decay pulls towards the teacher's weights and not towards 0. The teacher has been
+    regularised already, and each update would otherwise shrink what it knows once more.
+    """
+
+    def __init__(self, plain: Sampling, teacher: HeldNetwork, layout: Layout, decay: float) -> None:
+        super().__init__(plain.sampler, plain.share, plain.points)
+        self.teacher, self.layout, self.decay = teacher, layout, decay
+
+    def begin_task(self, task: Task) -> None:
+        task.old_model = self.teacher.network
+        super().begin_task(task)
+        assert self.fixed_inputs is not None
+        samples = self.teacher.layout.repaired(self.fixed_inputs.cpu())
+        self.fixed_inputs = self._with_backdated(samples, task).to(task.rows.inputs.device)
+        self._weights = list(task.model.parameters())
+        self._anchors: list[Tensor] = list(self.teacher.parameters())
+
+    def terms(self, task: Task, batch: Rows) -> list[Term]:
+        labelled, *replayed = super().terms(task, batch)
+        if any(column.retired for column in self.layout.schema.columns):
+            replayed = [replace(term, inputs=self.layout.held(term.inputs)) for term in replayed]
+        return [labelled, *replayed]
+
+    def before_step(self, task: Task) -> None:
+        """The optimiser adds decay × weights to each gradient; this takes the teacher's off."""
+        gradients = [cast(Tensor, weights.grad) for weights in self._weights]
+        torch._foreach_add_(gradients, self._anchors, alpha=-self.decay)
+
+    def _with_backdated(self, samples: Tensor, task: Task) -> Tensor:
+        """Where new rows are later than all old ones, half the samples give way to new rows
+        with the samples' dates. These are more lifelike, and their dates keep them apart."""
+        old, new = self.teacher.layout, task.rows.to(torch.device("cpu"))
+        if task.old_classes is not None:
+            new = new[task.old_classes.cpu()[new.targets]]
+        if (trend := old.overtaken(new.inputs)) is None:
+            return samples
+        half, date = len(samples) // 2, old.column_of(trend)
+        backdated = old.held(new.inputs[draw_evenly(len(new), half)])
+        backdated[:, date] = samples[:half, date]
+        return torch.cat([backdated, samples[half:]])

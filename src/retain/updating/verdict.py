@@ -1,0 +1,145 @@
+"""Telling a good update from a ruined one, by differences that chance does not explain."""
+
+import math
+
+import numpy as np
+
+from retain.core.errors import RetainError
+from retain.reporting.update import format_score
+from retain.updating.metrics import Comparison, measure_constant, row_losses
+
+_STANDARD_ERRORS = 3.0
+_NEGLIGIBLE = 0.01  # of a constant's loss
+_MUCH_WORSE = 1.1
+_CONTRADICTED = 1.3
+_FEWEST_ROWS = 20
+_DETECTABLE = 6.0  # standard errors
+
+
+def is_clearly_better(
+    ours: np.ndarray, theirs: np.ndarray, truth: np.ndarray, ratio: float = 1.0
+) -> bool:
+    """Whether their loss is over `ratio` times ours, and the gap is neither chance nor tiny."""
+    if len(truth) < _FEWEST_ROWS:
+        return False
+    losses = row_losses(ours, truth)
+    gaps = row_losses(theirs, truth) - losses
+    constant = measure_constant(truth)[_loss_name(truth)]
+    chance = _STANDARD_ERRORS * gaps.std() / math.sqrt(len(gaps))
+    return bool(gaps.mean() > max(chance, (ratio - 1) * losses.mean(), _NEGLIGIBLE * constant))
+
+
+def association(predictions: np.ndarray, truth: np.ndarray) -> float:
+    """How well the predictions rank the truth, in standard errors above shuffled targets.
+
+    With P the centred ranks of the predictions, and Y the centred one-hot classes or ranks of
+    the values, Σ P·Y has the mean 0 and the variance tr(PᵀP YᵀY) / (n − 1) over all shuffles.
+    """
+    if truth.dtype.kind == "f":
+        targets = _ranks(truth)
+    else:
+        present = np.unique(truth)
+        predictions, targets = predictions[:, present], truth[:, None] == present
+    ranks = _ranks(predictions)
+    ranks, targets = ranks - ranks.mean(0), targets - targets.mean(0)
+    variance = ((ranks.T @ ranks) * (targets.T @ targets)).sum() / max(len(truth) - 1, 1)
+    return float((ranks * targets).sum() / math.sqrt(variance)) if variance > 0 else 0.0
+
+
+def objections(
+    held_out: Comparison, old_predictions: np.ndarray, truth: np.ndarray, force: bool
+) -> list[str]:
+    """Refuse a bad update or, with `force`, return the reason as a note.
+
+    `old_predictions` and `truth` are of new rows, held out or not.
+    """
+    assert held_out.before is not None
+    learned = association(held_out.after, held_out.truth)
+    if learned < _STANDARD_ERRORS and _pattern_is_gone(old_predictions, truth):
+        reason = (
+            "the new targets look shuffled: neither the old model nor a trial update "
+            "predicts them better than chance"
+        )
+    elif is_clearly_better(held_out.before, held_out.after, held_out.truth, _MUCH_WORSE):
+        reason = f"the update is worse than the old model on held-out rows ({_change(held_out)})"
+    else:
+        return []
+    if not force:
+        raise RetainError(f"{reason}; to update anyway, give --force (force=True in Python)")
+    return [reason]
+
+
+def on_new_rows(held_out: Comparison, overruled: bool = False) -> list[str]:
+    """Notes on a trial. `overruled` says that the old model's weight had to be lowered."""
+    notes = []
+    if held_out.before is not None:
+        known = _of_known_classes(held_out)
+        assert known.before is not None
+        if overruled or is_clearly_better(known.after, known.before, known.truth, _CONTRADICTED):
+            notes.append(
+                f"the new rows contradict the old model ({_change(known)}), as after a change "
+                "of concept or a move to new inputs; they win where they lie"
+            )
+    varies = len(np.unique(held_out.truth)) > 1 and len(held_out.truth) >= _FEWEST_ROWS
+    if varies and association(held_out.after, held_out.truth) < _STANDARD_ERRORS:
+        notes.append("on held-out rows, the model is not clearly better than a constant")
+    return notes
+
+
+def on_old_rows(check: Comparison | None) -> list[str]:
+    if check is None or check.before is None:
+        return []
+    forgot = is_clearly_better(check.before, check.after, check.truth, _CONTRADICTED)
+    return [f"the model got worse on the old rows ({_change(check)})"] if forgot else []
+
+
+def is_known(old_predictions: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Bool [n]: the rows that are not of a new class, to which the old model gives exactly 0."""
+    if truth.dtype.kind == "f":
+        return np.ones(len(truth), bool)
+    return old_predictions.any(0)[truth] & (truth >= 0)
+
+
+def draw_classes(weights: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """A class for each row, in proportion to its weight there."""
+    return (weights / generator.exponential(size=weights.shape)).argmax(1)
+
+
+def _of_known_classes(scored: Comparison) -> Comparison:
+    assert scored.before is not None
+    known = is_known(scored.before, scored.truth)
+    return Comparison(scored.before[known], scored.after[known], scored.truth[known])
+
+
+def _pattern_is_gone(predictions: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether the targets show no trace of a pattern that would be plain if the model held."""
+    generator, known = np.random.default_rng(0), is_known(predictions, truth)
+    predictions, truth = predictions[known], truth[known]
+    if len(truth) < _FEWEST_ROWS:
+        return False
+    if truth.dtype.kind == "f":
+        noise = np.sqrt((truth.var(0) - predictions.var(0)).clip(0))
+        simulated = generator.normal(predictions, noise)
+    else:
+        present = np.unique(truth)
+        simulated = present[draw_classes(predictions[:, present], generator)]
+    expected = association(predictions, simulated)
+    trace = min(expected / 3, _STANDARD_ERRORS + 0.5)
+    return expected > _DETECTABLE and abs(association(predictions, truth)) < trace
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Within each column. Equal values get equal ranks."""
+    ordered = np.sort(values, axis=0)
+    columns = zip(ordered.T, values.T, strict=True)
+    return np.stack([np.searchsorted(*pair) for pair in columns], axis=1).astype(float)
+
+
+def _loss_name(truth: np.ndarray) -> str:
+    return "mae" if truth.dtype.kind == "f" else "log_loss"
+
+
+def _change(scored: Comparison) -> str:
+    name, metrics = _loss_name(scored.truth), scored.metrics()
+    before, after = (format_score(name, metrics[model][name]) for model in ("before", "after"))
+    return f"{'MAE' if name == 'mae' else 'log loss'} {before} before, {after} after"

@@ -1,0 +1,98 @@
+"""What held-out rows choose for a table's network, and updates that contradict it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import retain
+from retain.core.rows import Rows
+from retain.tables import Schema, read_table
+from retain.updating.learning import set_aside
+from retain.updating.table_replay import Layout
+
+SMALL = ["model.hidden=[32]", "hardware=cpu"]
+EXACT = {"epsilon": None, "overrides": ["hardware=cpu"]}
+
+
+def plane(seed, rows=400, left=-1, rise=0):
+    """Values that rise with b, and by a further `rise`, for a from `left` to 1."""
+    generator = np.random.default_rng(seed)
+    a, b = generator.uniform(left, 1, rows), generator.uniform(-1, 1, rows)
+    return pd.DataFrame({"a": a, "b": b, "y": 5 + b + rise + generator.normal(0, 0.1, rows)})
+
+
+@pytest.fixture(scope="module")
+def model():
+    return retain.fit(plane(0, 800), "y", epsilon=None, overrides=SMALL)
+
+
+def test_new_rows_win_where_they_lie_and_the_old_knowledge_stays_elsewhere(model):
+    updated = model.update(plane(1, left=0.3, rise=2), **EXACT)
+    answers = updated.predict(pd.DataFrame({"a": [-0.7, 0.7], "b": 0.0}))
+    assert answers == pytest.approx([5, 7], abs=0.2)
+    assert "contradict" in updated.report.notes[0] and updated.report.chosen["old_share"] < 0.25
+    assert updated.report.metrics["held_out"]["before"]["bias"] == pytest.approx(-2, abs=0.1)
+
+
+def test_more_of_the_same_is_neither_noted_nor_refused(model):
+    report = model.update(plane(1), **EXACT).report
+    assert report.notes == [] and "old_share" not in report.chosen
+
+
+def test_shuffled_targets_are_refused_unless_forced(model):
+    shuffled = plane(1).assign(y=plane(2)["y"])
+    with pytest.raises(retain.RetainError, match=r"shuffled.*--force"):
+        model.update(shuffled, **EXACT)
+    assert "shuffled" in model.update(shuffled, force=True, **EXACT).report.notes[0]
+
+
+def test_a_table_of_mostly_one_class_is_no_change_of_concept():
+    def overlapping(seed, positives):
+        generator = np.random.default_rng(seed)
+        y = generator.random(500) < positives
+        return pd.DataFrame({"x": generator.normal(y, 1), "y": y})
+
+    model = retain.fit(overlapping(0, 0.3), "y", epsilon=None, overrides=SMALL)
+    assert "old_share" not in model.update(overlapping(1, 0.95), **EXACT).report.chosen
+
+
+def test_noise_is_not_learned_and_a_fine_pattern_is():
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.uniform(-1, 1, (500, 12))).add_prefix("x")
+    noise = retain.fit(frame.assign(y=generator.random(500) < 0.2), "y", overrides=SMALL)
+    wave = retain.fit(frame[["x0"]].assign(y=np.sin(5 * frame["x0"])), "y", overrides=SMALL)
+    assert noise.report.chosen["weight_decay"] > 10 * wave.report.chosen["weight_decay"]
+    assert noise.predict_proba(-frame)[:, 1].std() < 0.1 and "constant" in noise.report.notes[0]
+    assert wave.report.held_out.after < 0.15 and "target_bend" not in wave.report.chosen
+
+
+def test_a_heavy_tailed_target_is_transformed_and_predicted_in_its_own_units():
+    frame = plane(0)
+    frame["y"] = np.exp(2.5 * (frame["y"] + frame["a"]) - 8)
+    model = retain.fit(frame, "y", overrides=[*SMALL, "holdout=0"])
+    assert model.schema.target_bend == model.report.chosen["target_bend"]
+    assert np.median(model.predict(frame) / frame["y"]) == pytest.approx(1, abs=0.1)
+    assert model.report.held_out is None
+
+
+def test_a_third_of_the_held_out_rows_are_the_latest():
+    times = torch.randperm(300, generator=torch.Generator().manual_seed(0)).float()
+    aside = set_aside(Rows(times[:, None], torch.zeros(300, 1)), 0.2, 0, times)
+    assert aside.sum() == 60 and aside[times >= 280].all() and aside[times < 140].any()
+
+
+def test_rough_samples_become_rows_that_the_schema_could_give():
+    days = pd.date_range("2020-01-01", periods=60)
+    frame = pd.DataFrame({"day": days, "town": ["a", "b", "c"] * 20, "y": np.arange(60.0)})
+    table = read_table(frame, target="y")
+    schema = Schema.infer(table, "y")
+    real = torch.from_numpy(schema.inputs(table))
+    torch.manual_seed(0)
+    layout = Layout(schema, 0, schema.width)
+    repaired = layout.repaired(real + 0.3 * torch.randn_like(real))
+    date = layout.column_of(layout.trends[0])
+    towns = repaired[:, [place for place in range(schema.width) if place not in date]]
+    assert (repaired[:, None, date] - real[:, date]).abs().amax(2).amin(1).median() < 1e-5
+    assert set(towns.unique().tolist()) == {0, 1} and towns.sum(1).max() == 1
+    assert torch.allclose(layout.repaired(real), real, atol=1e-5)
