@@ -83,7 +83,7 @@ def accuracy(folder: Path) -> None:
     axes = figure.subplots()
     places = [math.log(epsilon or 20) for epsilon in SEEDS]
     for data, runs in finals.items():
-        means = [100 * fmean(values) for values in runs]
+        means = [100 * values[0] for values in runs]  # seed 0, which every point has
         (line,) = axes.plot(places[:-1], means[:-1], "o-", label=f"Split {data}")
         axes.plot(places[-2:], means[-2:], "o:", color=line.get_color())
     axes.set_xticks(places, names)

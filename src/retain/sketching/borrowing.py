@@ -21,17 +21,28 @@ ROUGH_ERROR = 0.035
 # A rough class is drawn wider than it is, by up to this share of its variance: the teacher labels
 # the samples, so too wide costs little, and too narrow leaves real rows undefended.
 WIDENING = 0.5
+# A private one has this much of that along the lines to its nearest classes.
+TOWARD_NEIGHBOURS = 0.2
+NEIGHBOURS = 6
+# Real rows have heavier tails than a Gaussian: the deviation of the log of their lengths.
+RADIAL_SPREAD = 0.3
 
 
 class BorrowingMixture(Mixture):
     """A mixture whose continuous columns take their remainder partly from real deviations.
 
     `shift` moves the mean, `borrowed` multiplies the deviations, and `kept` the mixture's own
-    noise. All are in the rows' units.
+    noise. `lines` are further directions to vary in. All are in the rows' units.
     """
 
     def __init__(
-        self, own: Mixture, deviations: Tensor, shift: Tensor, borrowed: Tensor, kept: Tensor
+        self,
+        own: Mixture,
+        deviations: Tensor,
+        shift: Tensor,
+        borrowed: Tensor,
+        kept: Tensor,
+        lines: Tensor | None = None,
     ) -> None:
         vars(self).update(vars(own))
         columns = own.columns
@@ -40,12 +51,18 @@ class BorrowingMixture(Mixture):
         self.noise = torch.where(is_free, kept * own.noise, own.noise)
         self.deviations = deviations[:, : columns.width]
         self.borrowed = is_free * borrowed / columns.span / math.sqrt(2)
+        self.lines = None if lines is None else is_free * lines / columns.span
 
     def remainder(self, count: int, generator: torch.Generator | None) -> Tensor:
         # The difference of two deviations is symmetric, and there are many more pairs than rows.
         pairs = torch.randint(len(self.deviations), (2, count), generator=generator)
         first, second = (self.deviations.index_select(0, chosen) for chosen in pairs)
-        return super().remainder(count, generator).addcmul_(first.sub_(second), self.borrowed)
+        remainder, difference = super().remainder(count, generator), first.sub_(second)
+        if self.lines is not None:
+            draws = torch.randn(count, 1 + len(self.lines), generator=generator)
+            difference *= (RADIAL_SPREAD * (draws[:, :1] - RADIAL_SPREAD)).exp()
+            remainder.addmm_(draws[:, 1:], self.lines)
+        return remainder.addcmul_(difference, self.borrowed)
 
 
 def borrowing_from(
@@ -62,11 +79,12 @@ def borrowing_from(
     classes = torch.zeros(len(rows)) if labels is None else labels.cpu()[chosen]
     _, members, counts = classes.unique(return_inverse=True, return_counts=True)
     sums = torch.zeros(len(counts), rows.shape[1]).index_add_(0, members, rows)
-    deviations = rows - (sums / counts[:, None])[members]
+    new_means = sums / counts[:, None]
+    deviations = rows - new_means[members]
     trust = Shape.trust(len(rows) - len(counts), rows.shape[1]) if deviations.any() else 0.0
     return {
         **mixtures,
-        **(_with_spread(rough, rows, deviations, trust) if rough else {}),
+        **(_with_spread(rough, rows, new_means, deviations, trust) if rough else {}),
         **(_with_texture(fine, deviations, trust) if fine else {}),
     }
 
@@ -79,7 +97,11 @@ def _is_rough(mixture: Mixture) -> bool:
 
 
 def _with_spread(
-    mixtures: Mapping[int, Mixture], rows: Tensor, deviations: Tensor, trust: float
+    mixtures: Mapping[int, Mixture],
+    rows: Tensor,
+    new_means: Tensor,
+    deviations: Tensor,
+    trust: float,
 ) -> dict[int, Mixture]:
     """Each has its mean denoised, and its remainder widened and given the new rows' covariance."""
     units, width = noise_units(mixtures.values(), rows.shape[1]), rows.shape[1]
@@ -95,15 +117,26 @@ def _with_spread(
         shifts = units * _denoised_means(means / units, noise, typical, rows / units) - means
 
     size = float((deviations / units).square().sum(1).mean()) or 1.0
+    centres = torch.cat([means + shifts, new_means]) / units
+    distances = torch.cdist(centres[: len(means)], centres)
+    nearest = distances.topk(min(1 + NEIGHBOURS, len(centres)), largest=False).indices[:, 1:]
     improved: dict[int, Mixture] = {}
-    for (label, own), shift, trace in zip(mixtures.items(), shifts, traces, strict=True):
+    for index, (label, own) in enumerate(mixtures.items()):
         known = own.columns.width
         noise = (own.columns.group == 0) * own.noise * own.columns.span / units[:known]
         rest = float(noise.square().sum())
-        wanted = rest + trace * WIDENING * known / (known + own.rows)
+        doubt = traces[index] * known / (known + own.rows)
+        # An exact class knows its own main directions, and needs no lines for them.
+        toward = 0 if own.error is None else TOWARD_NEIGHBOURS
+        wanted = rest + (WIDENING - toward) * doubt
         borrowed = torch.tensor(trust * wanted / size).sqrt()
         kept = torch.tensor((1 - trust) * wanted / max(rest, 0.01 * wanted, 1e-30)).sqrt()
-        improved[label] = BorrowingMixture(own, deviations, shift[:known], borrowed, kept)
+        lines = centres[nearest[index]] - centres[index]
+        lines *= units * math.sqrt(toward * doubt) / lines.norm().clamp_min(1e-15)
+        shift, lines = shifts[index, :known], lines[:, :known]
+        improved[label] = BorrowingMixture(
+            own, deviations, shift, borrowed, kept, lines if toward else None
+        )
     return improved
 
 

@@ -32,8 +32,8 @@ COUNT_SHARE = 0.02
 # Noise in a mean of this share of the rows' length is not worth lowering further.
 MEAN_ERROR = 0.01
 MOMENT_SHARE = 0.65
-# A second moment is worth its share only from this many rows for each √width × noise multiplier.
-ROWS_FOR_MOMENT = 40
+# A class has its own covariance from this many rows for each √width × noise multiplier.
+LARGE_CLASS = 80
 WIDEST_MOMENT = 2048
 # Unbounded columns are cut at this many standard deviations.
 REACH = 5
@@ -81,7 +81,7 @@ def fit_private(
     frame = move_to_frame(table, float(counts.sum()), list(old.values()), accountant)
 
     # A large class has its own covariance, and the small ones share one.
-    is_large = counts > 2 * ROWS_FOR_MOMENT * math.sqrt(width) * accountant.multiplier
+    is_large = counts > LARGE_CLASS * math.sqrt(width) * accountant.multiplier
     groups = [[index] for index in is_large.nonzero()[:, 0].tolist()]
     groups += [(~is_large).nonzero()[:, 0].tolist()] if not is_large.all() else []
     labels, mixtures = list(samples), {}
@@ -109,7 +109,8 @@ def _fit_gaussians(
     labels = torch.repeat_interleave(torch.tensor([len(members) for members in classes]))
     width, total, typical = rows.shape[1], float(counts.sum()), float(counts.median())
     noise = math.sqrt(width) * accountant.multiplier  # its length in a sum, counted in rows
-    has_moment = total > ROWS_FOR_MOMENT * noise
+    # Wide rows spread thinly over many directions, so it takes more of them to lift any clear.
+    has_moment = is_large or total > 10 * math.sqrt(width) * noise
     most = accountant.left * (0.25 if is_large else 0.65 if has_moment else 0.8)
     share = accountant.share_for(MEAN_ERROR * typical / math.sqrt(width), most)
 
