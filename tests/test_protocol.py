@@ -214,6 +214,8 @@ def test_normalised_colour_images_are_stored_as_bytes_even_if_they_are_dim():
     kept = packed_with(pack(dim), bright)
     assert kept["inputs"].dtype == torch.uint8
     torch.testing.assert_close(unpack(kept), torch.cat([dim, bright]))
+    assert pack(torch.tensor([[0, 16, 240]]) / 255)["inputs"].tolist() == [[0, 16, 240]]
+    assert torch.equal(unpack(pack(dim.flatten().sin() * 1e-7)), dim.flatten().sin() * 1e-7)
 
 
 @pytest.mark.parametrize(("shape", "kernel"), [([1, 8, 8], 3), ([3, 72, 72], 7)])

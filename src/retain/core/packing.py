@@ -1,5 +1,7 @@
 """Stored rows, at one byte a value where that loses nothing, as for images."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -9,12 +11,8 @@ _FEWEST_LEVELS = 32  # of an 8-bit image; coarser values are counts or flags
 
 def pack(inputs: Tensor) -> dict[str, Tensor]:
     """`inputs` as they are, or as bytes with the `scale` [low, step] that restores them."""
-    low, high = torch.aminmax(inputs)
-    packed = _as_bytes(inputs, torch.stack([low, (high - low).clamp_min(1e-12) / 255]))
-    if packed is None and inputs.ndim == 4:
-        scales = torch.stack([_scale_of(channel) for channel in inputs.unbind(1)], 1)
-        packed = _as_bytes(inputs, scales[..., None, None])
-    return packed or {"inputs": inputs.clone()}
+    candidates = (_as_bytes(inputs, scale) for scale in _scales(inputs))
+    return next(filter(None, candidates), None) or {"inputs": inputs.clone()}
 
 
 def unpack(kept: dict[str, Tensor], index: Tensor | None = None) -> Tensor:
@@ -40,6 +38,16 @@ def _as_bytes(inputs: Tensor, scale: Tensor) -> dict[str, Tensor] | None:
     codes = levels.round().clamp_(0, 255)
     is_exact = (levels.sub_(codes).abs_() <= 1e-3).all()
     return {"inputs": codes.to(torch.uint8), "scale": scale} if is_exact else None
+
+
+def _scales(inputs: Tensor) -> Iterator[Tensor]:
+    """Those of pixels / 255, of pixels stretched over any range, and of normalised channels."""
+    low, high = torch.aminmax(inputs)
+    if high > 0.5 / 255:  # or small numbers would pass for black
+        yield inputs.new_tensor([0, 1 / 255])
+    yield torch.stack([low, (high - low).clamp_min(1e-12) / 255])
+    if inputs.ndim == 4:
+        yield torch.stack([_scale_of(channel) for channel in inputs.unbind(1)], 1)[..., None, None]
 
 
 def _scale_of(channel: Tensor) -> Tensor:
