@@ -20,6 +20,8 @@ from retain.experiment.fingerprint import code_digest
 from retain.experiment.folder import load_checkpoint, save_checkpoint
 from retain.experiment.run import load_model
 from retain.experiment.settings import ExperimentSettings
+from retain.reporting.runs import find_runs
+from retain.reporting.summary import group_runs
 from retain.strategies.references import Finetune
 from retain.training.configuration import compose
 
@@ -134,6 +136,14 @@ def test_a_changed_method_or_test_set_is_refused_and_an_unchanged_one_is_not(tra
     write_method(helper=HELPER.replace("0.5", "0.6"))
     with pytest.raises(RetainError, match=r"the code of method\.Mine has changed"):
         train(command)
+    train(f"{command} seed=1", "edited")
+    assert len({group.label for group in group_runs(find_runs(Path()))}) == 2
+
+
+def test_a_setting_that_follows_the_seed_does_not_split_a_reports_row(train):
+    for seed in "01":
+        train(f"{QUICK} seed={seed} scenario.class_order=${{seed}}", seed)
+    assert [len(group.runs) for group in group_runs(find_runs(Path()))] == [2]
 
 
 def test_a_method_that_changes_the_first_task_hands_it_to_no_other_job(train):

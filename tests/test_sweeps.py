@@ -68,7 +68,15 @@ def test_optuna_searches_on_validation_rows_only(command_line):
     assert not finals("leaky")
 
 
-def test_two_ddp_ranks_train_as_one_process_does(train, tmp_path):
+@pytest.fixture
+def slurm_job(monkeypatch):
+    """As inside sbatch, with one task."""
+    values = {"NTASKS": 1, "NNODES": 1, "JOB_ID": 1, "PROCID": 0, "LOCALID": 0, "NODEID": 0}
+    for name, value in values.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+
+
+def test_two_ddp_ranks_train_as_one_process_does(train, tmp_path, slurm_job):
     (tmp_path / "ranked.py").write_text(
         "import torch\n"
         "from retain.strategies.sampling import Sampling\n"
@@ -182,11 +190,7 @@ def test_a_files_name_needs_no_quotes(command_line, name):
     assert find_runs(Path("résultats"))[0].settings["data.path"] == name
 
 
-def test_the_train_command_starts_plain_ddp_inside_a_slurm_job(monkeypatch):
-    for name in ("NTASKS", "NNODES", "JOB_ID"):
-        monkeypatch.setenv(f"SLURM_{name}", "1")
-    for name in ("PROCID", "LOCALID", "NODEID"):
-        monkeypatch.setenv(f"SLURM_{name}", "0")
+def test_the_train_command_starts_plain_ddp(slurm_job):
     Path("retain_command.py").write_text("from retain.cli import main\nmain()\n")
     overrides = "hardware=ddp hardware.strategy=ddp hardware.accelerator=cpu hydra.run.dir=ddp"
     command = [sys.executable, "retain_command.py", "train", *overrides.split()]

@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from retain.core.errors import RetainError
 from retain.data.dataset import Dataset
 from retain.experiment.fingerprint import code_digest, tensor_digest
@@ -14,12 +16,14 @@ from retain.experiment.settings import ExperimentSettings
 from retain.reporting.runs import flatten, read_json
 from retain.training.configuration import defaults_for, locate
 from retain.training.learner import Learner
+from retain.training.schedule import reseed_all
 
 _ELSEWHERE = "choose another hydra.run.dir or hydra.sweep.dir, or delete that folder"
 
 
 def code_fingerprint(settings: ExperimentSettings) -> dict[str, str]:
     """A digest for each `_target_` that is the user's own. Take it before any of them has run."""
+    reseed_all(torch.device("cpu"))  # this imports their files, which may draw random numbers
     digests = {}
     for key, name in flatten(settings.decisive).items():
         part, _, last = key.rpartition(".")
@@ -86,9 +90,10 @@ def refuse_other_data(checkpoint: dict[str, Any], path: Path, digest: str) -> No
 
 
 def stored_settings(folder: RunFolder) -> ExperimentSettings:
-    """Those of the run in a folder, with defaults for what it did not store."""
+    """Settings that build the network of the run in a folder again."""
     stored = read_json(folder.settings)
     stored["data"].pop("content", None)
+    stored.pop("first_task", None)  # its checkpoint may be gone, and its recipe shapes no network
     if "fingerprint" not in stored:  # 0.1.0, whose strategies may have changed, but grew no model
         stored["strategy"] = {"_target_": "retain.strategies.references.Finetune"}
     defaults = defaults_for(stored["names"])

@@ -39,7 +39,7 @@ def latex_table(groups: Sequence[Group]) -> str:
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
-        r"\centering\small",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_as_latex(caption)}}}",
         rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
