@@ -72,6 +72,8 @@ class Columns:
         """The valid rows nearest to these, in unit coordinates."""
         unit = latent.clamp(0, 1)
         flags, member_of = self._groups
+        if len(flags) and member_of.max() == len(flags) - 1:  # each is in a group of its own
+            return torch.where(self.group != 0, latent > 0.5, unit)
         if len(flags):
             scores = latent[:, flags]
             index = member_of.expand_as(scores)

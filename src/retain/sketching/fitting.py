@@ -113,7 +113,7 @@ def calibrated(
     is_flag = draft.columns.group != 0
     count = min(max(CALIBRATION_VALUES // len(mean), 512), 16384)
     if draft.error is not None:  # no need to be more exact than the noise
-        count = min(count, max(16 * draft.rows, 512))
+        count = min(count, max(2 * draft.rows, 512), 4096)
     latent = draft.latent(count, generator)
     # Flags are scaled about 0 and never shifted, so a category that is absent stays absent.
     pivot = mean.masked_fill(is_flag, 0)

@@ -11,9 +11,10 @@ from retain.sketching.budget import FEWEST_ROWS
 from retain.sketching.columns import Columns
 from retain.sketching.fitting import fit_mixture
 from retain.sketching.mixture import Mixture, padded
-from retain.sketching.reservoir import ClassSample, row_limit
+from retain.sketching.reservoir import MOST_ROWS, ClassSample
 
 MOST_JOINED_POINTS = 8192
+MOST_POINT_VALUES = 2**23
 
 
 def fit_exact(
@@ -35,7 +36,7 @@ def joined(
 ) -> Mixture:
     """One mixture for the rows of all these. It reads no row, so it costs no privacy."""
     rows = sum(part.rows for part in parts)
-    count = min(row_limit(width), MOST_JOINED_POINTS, max(32 * rows, 1024))
+    count = min(_point_limit(width), MOST_JOINED_POINTS, max(8 * rows, 2048))
     counts = [math.ceil(count * part.rows / rows) for part in parts]
     points = [
         padded(part.sample(n, generator), width) for part, n in zip(parts, counts, strict=True)
@@ -69,6 +70,10 @@ def joined(
     )
 
 
+def _point_limit(width: int) -> int:
+    return max(256, min(MOST_ROWS, MOST_POINT_VALUES // width))
+
+
 def _columns(
     tables: list[Tensor], old: Iterable[Mixture], width: int, generator: torch.Generator
 ) -> Columns:
@@ -91,7 +96,7 @@ class _Pool:
     generator: torch.Generator
 
     def fit(self, label: int, budget: int) -> Mixture:
-        sample, limit = self.new[label], row_limit(self.columns.width)
+        sample, limit = self.new[label], _point_limit(self.columns.width)
         old_rows = self.old[label].rows if label in self.old else 0
         rows = sample.count + old_rows
         # A large class is thinned, its old and new rows alike.

@@ -12,14 +12,13 @@ from retain.core.errors import RetainError
 from retain.sketching.columns import CHUNK_VALUES
 
 MOST_ROWS = 32768
-LEAST_ROWS = 512
-CLASS_VALUES = 2**23
-ALL_VALUES = 2**26
+LEAST_ROWS = 1024
+MOST_VALUES = 2**25
 
 
-def row_limit(width: int, classes: int = 1) -> int:
+def row_limit(width: int, classes: int) -> int:
     """The most rows that a class is fitted to."""
-    return max(LEAST_ROWS, min(MOST_ROWS, min(CLASS_VALUES, ALL_VALUES // classes) // width))
+    return max(LEAST_ROWS, min(MOST_ROWS, MOST_VALUES // (classes * width)))
 
 
 @dataclass(frozen=True)
