@@ -29,11 +29,13 @@ def resealed(path, tensors, metadata):
     return path
 
 
-def test_a_file_of_format_1_still_predicts_and_updates(tmp_path):
-    main(["predict", str(MODEL), str(ROWS), "-o", str(tmp_path / "p.csv"), "--probabilities"])
-    expected = pd.read_csv(FIXTURES / "format1_predictions.csv")
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_a_stored_file_still_predicts_and_updates(tmp_path, name):
+    model, rows = str(FIXTURES / f"{name}.retain"), str(FIXTURES / f"{name}_rows.csv")
+    main(["predict", model, rows, "-o", str(tmp_path / "p.csv"), "--probabilities"])
+    expected = pd.read_csv(FIXTURES / f"{name}_predictions.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "p.csv"), expected, atol=1e-5)
-    main(["update", str(MODEL), str(ROWS), "-o", str(tmp_path / "next"), "training.steps=2"])
+    main(["update", model, rows, "-o", str(tmp_path / "next"), "training.steps=2"])
     assert len(ModelFile.load(tmp_path / "next").events) == 3
 
 
@@ -47,6 +49,11 @@ def test_a_file_of_format_1_is_saved_as_format_2_and_loses_nothing(tmp_path):
     tensors, old_tensors = (read_safetensors(path)[0] for path in (tmp_path / "copy", MODEL))
     del old_tensors["sketch.header"]  # which states the sketch's format
     assert all(tensors[name].equal(tensor) for name, tensor in old_tensors.items())
+
+
+def test_a_stored_digest_still_knows_its_rows():
+    with pytest.raises(RetainError, match="already learned"):
+        retain.load(FIXTURES / "format2.retain").update(FIXTURES / "format2_learned.csv")
 
 
 def test_an_update_of_format_1_says_which_rows_have_no_guarantee(capsys):
@@ -122,7 +129,7 @@ def odd_tensor(tensor, generator):
             tensor.to(torch.bool),
             tensor.double() * 1e300,
             tensor.float() * torch.nan,
-            -tensor,
+            tensor * -1,
             torch.zeros_like(tensor),
             torch.tensor(1.0),
         ]
@@ -137,10 +144,12 @@ def odd_json(value, generator):
     return generator.choice([None, -1, 1e308, 10**30, "", "x", [], {}, [1], True])
 
 
-def test_a_consistent_checksum_does_not_excuse_nonsense(tmp_path):
+@pytest.mark.parametrize("name", ["format1", "format2"])
+def test_a_consistent_checksum_does_not_excuse_nonsense(tmp_path, name):
+    model = FIXTURES / f"{name}.retain"
     generator, refused = random.Random(0), 0
     for _ in range(400):
-        tensors, metadata = read_safetensors(MODEL)
+        tensors, metadata = read_safetensors(model)
         name = generator.choice(sorted(tensors))
         match generator.choice(["tensor", "tensor", "lost", "schema", "model"]):
             case "tensor":

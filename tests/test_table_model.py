@@ -2,6 +2,7 @@
 
 import pickle
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,24 @@ def test_learned_rows_are_refused_in_any_order_and_format(second):
             second.update(data)
     assert second.update(NEW, force=True, overrides=TINY).report.old_rows == 240
     assert second.update(NEW[1:], overrides=TINY).report.new_rows == 119
+
+
+def test_learned_rows_are_known_whatever_became_of_their_targets(first):
+    skewed = OLD.assign(kind=np.exp(OLD["zest"] / 5))
+    model = retain.fit(skewed, "kind", overrides=TINY)
+    model.file = replace(
+        model.file, schema=model.schema.changed(target_bend=1e9, target_centre=0, target_scale=3)
+    )
+    renamed = first.update(NEW, rename={"fig": "date"}, overrides=TINY)
+    for learned, rows in ((model, skewed), (renamed, OLD.replace("fig", "date"))):
+        with pytest.raises(RetainError, match="already learned"):
+            learned.update(rows)
+
+
+def test_rows_are_counted_exactly_beside_a_private_sketch():
+    model = retain.fit(OLD, "kind", overrides="training.steps=2")
+    model = model.update(NEW, overrides="training.steps=2")
+    assert (model.sketch.epsilon, model.report.old_rows, model.file.rows) == (5, 120, 240)
 
 
 def test_saving_loses_neither_another_kind_of_file_nor_another_update(first, second):

@@ -53,7 +53,8 @@ class Schema(Target):
         if not schema.width and not schema.text_columns:
             raise RetainError(
                 f"{table.path} has no column to learn from: all but the target are constant, "
-                "empty, identifiers or dropped, or have no category on 5 rows"
+                "empty, identifiers or dropped, or have no category on 5 rows; "
+                "name a column of free text with --text"
             )
         return schema
 

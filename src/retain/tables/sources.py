@@ -13,6 +13,7 @@ from retain.core.errors import RetainError, note
 from retain.core.files import user_path
 from retain.tables import Schema, Table, read_table
 from retain.tables.cells import MISSING
+from retain.tables.numerals import require_numbers
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -93,10 +94,10 @@ class Source:
         """Short, and the same for the same labelled rows in any order, file format and spelling."""
         table, rows = self.table, np.zeros(len(self), np.uint64)
         if schema.classes is None:
-            columns = [_float_codes(schema.decode(schema.targets(table)))]
+            reading = require_numbers(table, schema.target, schema.target_conventions)
+            columns = [_float_codes(reading.values)]
         else:
-            labels = schema.read_labels(table)
-            columns = [_codes(labels.keys)[labels.codes]]
+            columns = [_float_codes(schema.targets(table))]  # which a class's new name leaves alone
         if self.images:
             columns.append(_codes([_file_digest(path) for path in self.images]))
         for column in [] if self.images else schema.columns:

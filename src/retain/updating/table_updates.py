@@ -87,8 +87,9 @@ def fit(
     network = make()
     learned = learn_table(network, schema, rows, settings)
     events = [request.event(learned.report)]
+    history = _counted(learned.history, 0, rows)
     file = ModelFile(
-        network, learned.schema, learned.history, events, False, inputs.stored, has_text_labels
+        network, learned.schema, history, events, False, inputs.stored, has_text_labels
     )
     return file, inputs
 
@@ -143,7 +144,7 @@ def update(
         network=network,
         schema=schema,
         has_rare_values=False,
-        history=learned.history,
+        history=_counted(learned.history, old.rows, rows),
         events=[*old.events, request.event(learned.report)],
     )
 
@@ -179,7 +180,13 @@ def update_weights(
     working = WorkingCopy(network, rows)
     learned = update_network(working, history, rows, settings, check=checked, force=force)
     events = [request.event(learned.report)]
-    return ModelFile(cast(MLP, learned.model), schema, learned.history, events, imported=True)
+    history = _counted(learned.history, history.rows, rows) if history.rows else learned.history
+    return ModelFile(cast(MLP, learned.model), schema, history, events, imported=True)
+
+
+def _counted(history: History, old_rows: int, new: Rows) -> History:
+    """A private sketch's count is noisy, but a model file's reports state the true one anyway."""
+    return replace(history, rows=old_rows + len(new))
 
 
 def _first_source(data: Data, columns: Columns) -> tuple[Source, Schema]:
