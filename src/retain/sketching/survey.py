@@ -98,11 +98,13 @@ def move_to_frame(
     largest = max(old, key=lambda mixture: mixture.rows, default=None)
     if count > 20 * math.sqrt(width) * accountant.noise(COLUMN_SHARE):
         share = accountant.share_for(count / 60 / math.sqrt(width), COLUMN_SHARE)
-        units, typical = _units(*noisy_magnitudes(rows, accountant, share), count)
-        if (units != 1).any():  # a column may be large by its offset alone, so look again
+        # A column may be large by its offset alone, which shows once it has been centred.
+        for _ in range(5):
+            units, typical = _units(*noisy_magnitudes(rows, accountant, share), count, scale != 1)
             rescale(units)
-            recentre(typical * math.sqrt(width), 0.002)
-            rescale(_units(*noisy_magnitudes(rows, accountant, share), count)[0])
+            if units.log2().abs().max() <= 1 or accountant.left < 0.75:
+                break
+            recentre(typical * math.sqrt(width), 0.005)
     elif largest is not None and largest.error is not None:
         shift(padded(largest.mean, width))
         rescale(noise_units([largest], width))
@@ -124,12 +126,14 @@ def move_to_frame(
     return Frame(centre, scale, lengths)
 
 
-def _units(magnitudes: Tensor, covered: Tensor, count: float) -> tuple[Tensor, float]:
+def _units(
+    magnitudes: Tensor, covered: Tensor, count: float, is_rescaled: Tensor
+) -> tuple[Tensor, float]:
     """Divisors that bring outlying columns to the typical magnitude, and that magnitude."""
     typical = magnitudes.nanmedian().nan_to_num(1)
     ratios = (magnitudes / typical).nan_to_num(1)
     # A column that is small on only some rows may hide large values, which must not be enlarged.
-    is_small = (ratios < 1 / (2 * SIMILAR)) & (covered > count / 2)
+    is_small = ((ratios < 1 / (2 * SIMILAR)) | is_rescaled) & (covered > count / 2)
     return torch.where((ratios >= SIMILAR) | is_small, ratios, 1), float(typical)
 
 
