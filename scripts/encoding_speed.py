@@ -19,9 +19,9 @@ from PIL import Image
 from torch import Tensor
 
 from retain.core.image_files import list_images
+from retain.core.networks import has_bfloat16
 from retain.data.features import EncoderSettings
 from retain.data.texts import intents
-from retain.models.images import has_bfloat16
 from retain.models.pretrained import load_encoder
 
 _PLAIN_BATCH = 32

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.pretrained
 def test_the_text_encoder_gives_the_similarities_that_sentence_transformers_documents():
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
     # A model file stores this, so it must outlast new releases of transformers.
-    encoder = load_encoder(None, "text", fingerprint="d95f783d644f013dc089c5d522488696")
+    encoder = load_encoder(None, "text", fingerprint="894d3fbca2aa13c5e0abd622afe43522")
     features = encoder.encode(texts)
     similarities = torch.cosine_similarity(features[[0, 0, 1]], features[[1, 2, 2]])
     np.testing.assert_allclose(similarities, [0.6660, 0.1046, 0.1411], atol=1e-3)

@@ -1,2 +1,2 @@
 _target_: retain.strategies.streaming_lda.StreamingLDA
-shrinkage: 0.1 # toward a multiple of the identity
+shrinkage: 0.01 # toward a multiple of the identity

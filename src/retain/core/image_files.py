@@ -73,7 +73,7 @@ def read_image(path: str | Path, side: int | None = None) -> Image.Image:
         if Path(path).suffix.lower() in (".heic", ".heif"):
             raise RetainError(f"{path} is HEIC, which cannot be read; export it as JPEG") from error
         raise RetainError(f"{path} is damaged or not an image; replace or delete it") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # Pillow's decoders and its EXIF code share no kind of error
         raise RetainError(f"the image {path} cannot be read ({one_line(error)})") from error
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from retain.core.errors import RetainError
+from retain.core.networks import fingerprint
 
 Kind = Literal["text", "image"]
 
@@ -41,9 +42,8 @@ class Encoder(nn.Module):
     @property
     def fingerprint(self) -> str:
         """The same for a copy in any folder, and for any names that a library gives the weights."""
-        weights = [value for value in self.state_dict().values() if value.is_floating_point()]
-        digests = sorted(hashlib.sha256(w.cpu().contiguous().numpy()).hexdigest() for w in weights)
-        return hashlib.sha256(json.dumps([digests, self.preparation()]).encode()).hexdigest()[:32]
+        parts = [fingerprint(self.state_dict().values()), self.preparation()]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
     @torch.no_grad()
     def encode(self, items: Sequence[Any], progress: bool = True) -> Tensor:

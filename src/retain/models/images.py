@@ -11,18 +11,12 @@ from torch.nn.functional import interpolate
 
 from retain.core.errors import RetainError
 from retain.core.image_files import as_rgb, read_image, square
+from retain.core.networks import has_bfloat16
 from retain.models.encoder import Encoder
 from retain.models.hub import load_preprocessor, load_transformers, loading, read_config, require
 
 _BATCH_PIXELS = 8 * 224 * 224
 _ACCELERATOR_FACTOR = 8  # a GPU needs larger batches to be kept busy
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device has instructions for it. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 class ImageEncoder(Encoder):

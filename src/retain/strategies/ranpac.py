@@ -22,7 +22,7 @@ class RanPAC(ClosedForm):
     """
 
     @checked
-    def __init__(self, width: PositiveInt = 10000, ridge: PositiveFloat = 0.1) -> None:
+    def __init__(self, width: PositiveInt = 10000, ridge: PositiveFloat = 0.03) -> None:
         super().__init__()
         self.width, self.ridge = width, ridge
 

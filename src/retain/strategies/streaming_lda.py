@@ -19,7 +19,7 @@ class StreamingLDA(NearestMean):
     """
 
     @checked
-    def __init__(self, shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.1) -> None:
+    def __init__(self, shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.01) -> None:
         super().__init__()
         self.shrinkage = shrinkage
 
