@@ -5,4 +5,4 @@ defaults:
   - _self_
 
 model:
-  hidden: [128, 128]
+  hidden: null # [128, 128], or [512] above a pretrained encoder

@@ -80,6 +80,12 @@ def test_rows_are_counted_exactly_beside_a_private_sketch():
     assert (model.sketch.epsilon, model.report.old_rows, model.file.rows) == (5, 120, 240)
 
 
+@pytest.mark.parametrize(("model", "widths"), [("mlp", [128, 128, 2]), ("linear", [2])])
+def test_the_network_is_the_one_asked_for(model, widths):
+    network = retain.fit(OLD, "kind", overrides=f"model={model} {TINY}").file.network
+    assert [layer.out_features for layer in network.linears] == widths
+
+
 def test_saving_loses_neither_another_kind_of_file_nor_another_update(first, second):
     OLD.to_csv("old.csv")
     with pytest.raises(RetainError, match="not a model"):

@@ -41,7 +41,7 @@ def test_a_text_model_gains_a_class_and_names_its_encoder(answer):  # noqa: F811
     retain(f"update v1 new.csv -o v2 {QUICK}")
     assert answer("evaluate v2 all.csv")["score"] > 0.95
     info, expected = answer("info v2"), predictions("v2", "all.csv", "--probabilities")
-    assert info["encoder"]["name"] == str(Path("bert").resolve()) and info["widths"][0] == 16
+    assert info["encoder"]["name"] == str(Path("bert").resolve()) and info["widths"] == [16, 512, 3]
 
     shutil.move("bert", "moved")
     save_text_encoder(Path("bert"), seed=1)
@@ -148,6 +148,30 @@ def test_outputs_without_names_are_not_guessed():
         assert (
             list(transformers.AutoConfig.from_pretrained(folder).id2label.values()) == names.split()
         )
+
+
+@pytest.mark.parametrize("padding", [None, 4])
+def test_padding_changes_no_prediction_of_a_decoder(padding):
+    _, tokenizer = save_text_encoder(Path("gpt"))
+    sizes = {"vocab_size": 15, "n_embd": 8, "n_layer": 1, "n_head": 1, "n_positions": 24}
+    config = transformers.GPT2Config(pad_token_id=padding, initializer_range=0.5, **sizes)
+    model = transformers.GPT2ForSequenceClassification(config).eval()
+    model.save_pretrained("gpt")
+    ours = predictions("gpt", "all.csv", "--text message --probabilities")["probability_1"]
+    for text, probability in zip(pd.read_csv("all.csv")["message"][:8], ours, strict=False):
+        alone = model(tokenizer(text, return_tensors="pt")["input_ids"]).logits
+        assert probability == pytest.approx(alone.softmax(1)[0, 1].item(), abs=1e-5)
+
+
+def test_a_regressors_folder_learns_values(answer):  # noqa: F811
+    config = save_text_encoder(Path("model"))[0].config
+    config.num_labels = 1
+    transformers.BertForSequenceClassification(config).save_pretrained("model")
+    pd.read_csv("new.csv").assign(intent=np.resize([2.5, 3.5], 90)).to_csv("stars", index=False)
+    retain(f"sketch model stars {FLAGS} -o old.sketch")
+    retain(f"update model stars {FLAGS} --sketch old.sketch -o v2 {QUICK} optimizer.lr=0.01")
+    before, after = (answer(f"evaluate {name} stars {FLAGS}")["rmse"] for name in ("model", "v2"))
+    assert after < before - 1
 
 
 def test_an_image_classifiers_folder_gains_a_class():

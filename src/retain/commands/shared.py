@@ -15,9 +15,8 @@ def flags_for(kind: str, taken: Collection[str], flags: Mapping[str, Any]) -> di
     """The flags that this `kind` of model takes. Any other that was given is refused."""
     for name, value in flags.items():
         if name not in taken and value not in (None, []):
-            raise RetainError(
-                f"--{name.replace('_', '-')} is for another kind of model than {kind}"
-            )
+            flag = name.replace("_", "-")
+            raise RetainError(f"--{flag} is for other kinds of model; {kind} does not take it")
     return {name: flags[name] for name in taken if name in flags}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from retain.core.errors import RetainError
 from retain.core.rows import Rows
 from retain.tables import Schema, Table
 from retain.tables.model_file import StoredEncoder
@@ -72,7 +73,10 @@ class InputMaker:
         """Each row has a mean square of 1, whatever the encoder's scale. A blank text is 0."""
         assert self.stored is not None
         if self._encoder is None:
-            self.use_encoder(self.stored.name, self.stored.kind)
+            try:
+                self.use_encoder(self.stored.name, self.stored.kind)
+            except RetainError as error:
+                raise RetainError(f"{error}; --encoder can name another copy") from error
         assert self._encoder is not None
         self._encoder.to(encoder_device(self.accelerator))
         places = {item: place for place, item in enumerate(dict.fromkeys(filter(None, items)), 1)}

@@ -53,6 +53,8 @@ class ModelFolder(Predictor):
         self.network = load_transformers(f"AutoModelFor{kind}Classification", folder)
         self.network.to(encoder_device(accelerator))
         self.preprocessor = self._load_preprocessor()
+        if not self.takes_images:
+            self._agree_on_padding()
         self._are_labels_given = labels is not None
         self.schema = self._schema(target or LABEL_COLUMN, text[0] if text else FILE_COLUMN, labels)
 
@@ -128,6 +130,13 @@ class ModelFolder(Predictor):
         note_new_classes(result.report, renamed.labels, schema.labels)
         self._save(output, result.model, result.sketch, [*events, request.event(result.report)])
         return result.report
+
+    def _agree_on_padding(self) -> None:
+        """Models of GPT's kind find a text's last token by their own id for padding."""
+        config, tokenizer = self.network.config, self.preprocessor
+        if getattr(config, "pad_token_id", None) is None:
+            config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id or 0
+        tokenizer.pad_token_id = config.pad_token_id
 
     def _schema(self, target: str, text: str, given: Sequence[str] | None) -> Schema:
         config = self.network.config

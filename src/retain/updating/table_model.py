@@ -7,7 +7,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from retain.core.errors import RetainError
+from retain.core.errors import RetainError, one_line
 from retain.core.files import Stamp, real_path, stamp_of, user_path
 from retain.core.networks import outputs_of, standard_torch
 from retain.core.outputs import require_replaceable
@@ -147,15 +147,18 @@ def fit(
 def load(path: str | Path, *, encoder: str | Path | None = None) -> Model:
     """Read a model file. `encoder` is where its encoder is now, if that has moved."""
     path = user_path(path)
-    stamp = stamp_of(path) if path.exists() else None  # first, as a writer may come in between
-    file = ModelFile.load(path)
+    try:
+        stamp = stamp_of(path)  # first, as a writer may come in between
+        file = ModelFile.load(path)
+    except OSError as error:
+        raise RetainError(one_line(error)) from error
     inputs = InputMaker(file.imported, file.encoder)
     if encoder is not None:
         if file.encoder is None:
             raise RetainError(f"{path} reads no texts or images, so it takes no encoder")
         inputs.use_encoder(encoder, file.encoder.kind)
     model = Model(replace(file, encoder=inputs.stored), inputs)
-    model._stamps = {real_path(path): stamp} if stamp else {}
+    model._stamps = {real_path(path): stamp}
     return model
 
 

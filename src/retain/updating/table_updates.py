@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 
@@ -71,7 +71,7 @@ def fit(
     make = partial(
         build,
         "model",
-        settings.model,
+        _network_settings(settings, schema),
         input_shape=[inputs.width(schema)],
         outputs=objective.outputs,
     )
@@ -182,6 +182,14 @@ def update_weights(
     events = [request.event(learned.report)]
     history = _counted(learned.history, history.rows, rows) if history.rows else learned.history
     return ModelFile(cast(MLP, learned.model), schema, history, events, imported=True)
+
+
+def _network_settings(settings: UpdateSettings, schema: Schema) -> dict[str, Any]:
+    """An encoder has done the deep work, and one wide layer above it keeps old classes best."""
+    if settings.model["hidden"] is not None:
+        return settings.model
+    hidden = [512] if schema.text_columns else [128, 128]
+    return settings.model | {"hidden": [] if settings.names["model"] == "linear" else hidden}
 
 
 def _counted(history: History, old_rows: int, new: Rows) -> History:
