@@ -14,9 +14,8 @@ import torch
 import retain
 from retain import RetainError
 from retain.cli import main
-from retain.core.files import checksum
 from retain.tables import model_file
-from retain.tables.model_file import ModelFile, objective_of, read_safetensors
+from retain.tables.model_file import ModelFile, checksum, objective_of, read_safetensors
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODEL, ROWS = FIXTURES / "format1.retain", FIXTURES / "format1_rows.csv"

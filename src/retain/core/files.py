@@ -1,16 +1,13 @@
 """Writing files safely."""
 
-import hashlib
-import json
 import os
 import re
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
 from retain.core.errors import RetainError, exiting_on_signals
 
@@ -121,18 +118,6 @@ def _locked(target: Path) -> Iterator[None]:
         finally:
             with suppress(OSError):  # on Windows, FileLock removes it after the release
                 lock.unlink()
-
-
-def checksum(tensors: Mapping[str, Any], metadata: Mapping[str, str]) -> str:
-    """Of CPU tensors. Safetensors notices a file that is cut short, but not a changed byte."""
-    import torch
-
-    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        if tensor.numel():
-            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
 
 
 def as_cell(text: str) -> str:

@@ -1,5 +1,7 @@
 """The model file: weights, schema, sketch and history in one safetensors file."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from retain.core.errors import RetainError
-from retain.core.files import Stamp, checksum, replacing
+from retain.core.files import Stamp, replacing
 from retain.core.objective import Objective
 from retain.core.outputs import kind_of_file
 from retain.models.mlp import MLP, Activation
@@ -245,6 +247,16 @@ def mlp_from_layers(
 
 def chained(weights: Sequence[Tensor]) -> bool:
     return all(len(first) == second.shape[1] for first, second in pairwise(weights))
+
+
+def checksum(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
+    """Safetensors notices a file that is cut short, but not a changed byte."""
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        if tensor.numel():
+            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def _group(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
