@@ -32,6 +32,7 @@ class Task:
         inputs
     )  # for stored rows; a batch has had it
     ranks: int = 1  # the processes of a distributed run
+    inputs_are_features: bool = False  # those of a frozen encoder, of which `model` is the top
     is_trial: bool = False  # the run is thrown away, so nothing need be kept as it ends
 
     @cached_property

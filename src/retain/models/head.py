@@ -76,6 +76,14 @@ def silence_classes(head: nn.Linear, learned: list[int]) -> None:
 
 
 @torch.no_grad()
+def shift_logits(model: nn.Module, inputs: Tensor, offsets: Tensor) -> None:
+    """Add to the head's bias. A head without one is left as it is."""
+    head = trace(model, inputs).head
+    if head is not None and head.bias is not None and head.bias.shape == offsets.shape:
+        head.bias.add_(offsets.to(head.bias))
+
+
+@torch.no_grad()
 def refit_head(model: nn.Module, inputs: Tensor, targets: Tensor) -> None:
     """Add to the head the least-squares fit of what the outputs still get wrong.
 

@@ -7,13 +7,25 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from retain.core.checks import Share, checked
-from retain.core.rows import Rows
+from retain.core.rows import Rows, draw_evenly
 from retain.core.task import Task
 from retain.samplers.inferred import Inferred
 from retain.samplers.sketch import Epsilon, SketchSampler
 from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 
-_MOST_FOLDED_ROWS = 16384
+_MOST_ROWS = 16384
+
+
+def unsketched_classes(known: Tensor | None, sketch: Sketch | None) -> Tensor | None:
+    """The mask of learned classes, less those of which the sketch has a useful account."""
+    if known is None or sketch is None:
+        return known
+    if not sketch.labelled:
+        return known & bool(sketch.noisy_classes)
+    useful = known.new_tensor(
+        list(set(sketch.classes) - set(sketch.noisy_classes)), dtype=torch.int64
+    )
+    return known & ~torch.isin(torch.arange(len(known), device=known.device), useful)
 
 
 class Auto(SketchSampler):
@@ -34,18 +46,25 @@ class Auto(SketchSampler):
         self.inferred, self.doubt = Inferred(), doubt
 
     def begin_task(self, task: Task) -> None:
-        known = unsketched = task.old_classes
-        self.inferred_share, self.inferred_classes = 1.0, None
+        rows, self.inferred_share = task.rows, 1.0
+        unsketched = task.old_classes
         if self.kept:
             super().begin_task(task)
-            self.inferred_share = 0.0
-            if known is not None and self.sketch.classes:
-                unsketched = known.clone()
-                unsketched[[label for label in self.sketch.classes if label < len(known)]] = False
-                self.inferred_share = float(unsketched.sum() / known.sum())
+            unsketched = unsketched_classes(task.old_classes, self.sketch)
+            if unsketched is None or task.old_classes is None:
+                self.inferred_share = float(bool(self.sketch.noisy_classes))
+            else:
+                self.inferred_share = float(unsketched.sum() / task.old_classes.sum())
+            if 0 < self.inferred_share < 1:  # more classes show better where inputs lie
+                share = len(self.sketch.classes) / len(rows.targets.unique())
+                inputs, labels = self.sketch.sample_labelled(
+                    round(min(len(rows) * share, _MOST_ROWS))
+                )
+                rows = rows[draw_evenly(len(rows), max(1, round(len(labels) / share)))]
+                rows = Rows(torch.cat([rows.inputs, inputs]), torch.cat([rows.targets, labels]))
         if self.inferred_share:
-            self.inferred.infer(task, unsketched)
-            self.inferred_classes = self.inferred.inferred_classes
+            self.inferred.infer(task, unsketched, rows)
+        self.inferred_classes = self.inferred.inferred_classes if self.inferred_share else None
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
         if self.inferred_share == 1:
@@ -70,7 +89,7 @@ class Auto(SketchSampler):
         themselves would bring each row into a private sketch a second time.
         """
         sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
-        count = min(round(sketch.rows * task.old_share / (1 - task.old_share)), _MOST_FOLDED_ROWS)
+        count = min(round(sketch.rows * task.old_share / (1 - task.old_share)), _MOST_ROWS)
         has_old_rows = task.old_classes is None or bool(task.old_classes[sketch.classes].any())
         if not count or not has_old_rows:
             return
@@ -78,7 +97,7 @@ class Auto(SketchSampler):
         inputs = inputs.to(task.rows.inputs)
         rows = Rows(inputs, targets if sketch.labelled else task.old_outputs(inputs))
         stand_in = replace(task, rows=rows)
-        self.inferred.infer(stand_in, task.old_classes)
+        self.inferred.infer(stand_in, task.old_classes, rows)
         inputs, labels = self.inferred.draw(stand_in, rows), None
         if sketch.labelled:
             labels = task.objective.decide(task.old_outputs(inputs), task.old_mask)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from retain.core.rows import Rows
 
-_RANK = 64
 _MOST_ROWS = 4096
 
 
@@ -21,11 +20,11 @@ class Gaussian:
     column_variances: Tensor  # [columns]
 
     @classmethod
-    def fit(cls, rows: Tensor) -> "Gaussian":
+    def fit(cls, rows: Tensor, rank: int = 64) -> "Gaussian":
         table = rows[torch.randperm(len(rows))[:_MOST_ROWS]].flatten(1)
         mean = table.mean(0)
         centred = table - mean
-        _, lengths, axes = torch.svd_lowrank(centred, q=min(_RANK, *centred.shape))
+        _, lengths, axes = torch.svd_lowrank(centred, q=min(rank, *centred.shape))
         return cls(mean, axes.T, lengths.square() / len(table), centred.square().mean(0))
 
     def distance(self, rows: Tensor, ridge: float) -> Tensor:

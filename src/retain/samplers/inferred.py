@@ -3,10 +3,11 @@
 from torch import Tensor
 
 from retain.core.checks import Share, checked
-from retain.core.rows import Rows
+from retain.core.rows import Rows, draw_evenly
 from retain.core.task import Task
 from retain.samplers.base import Sampler
-from retain.samplers.inversion import InputPrior
+from retain.samplers.feature_inversion import invert_features
+from retain.samplers.prior import InputPrior, labels_to_invert
 
 
 class Inferred(Sampler):
@@ -18,24 +19,29 @@ class Inferred(Sampler):
         self.doubt = doubt
 
     def begin_task(self, task: Task) -> None:
-        self.infer(task, task.old_classes)
+        self.infer(task, task.old_classes, task.rows)
 
-    def infer(self, task: Task, classes: Tensor | None) -> None:
-        """Begin a task in which these old classes need inferred inputs."""
-        self.prior, self.inversions = InputPrior(task.rows.inputs), None
+    def infer(self, task: Task, classes: Tensor | None, rows: Rows) -> None:
+        """Begin a task in which these old classes need inputs, to be found from `rows`."""
+        self.prior, self.inversions = InputPrior(rows.inputs), None
         self.inferred_share, known = 1.0, task.old_classes
         if classes is None or known is None or task.objective.is_thresholded:
             return
         assert task.old_model is not None
-        directions = task.objective.encode(self.prior.labels_to_invert(classes))
+        labels, self.inferred_classes = labels_to_invert(classes), classes
+        directions = task.objective.encode(labels)
         if known.sum() > 1:  # only the outputs' differences have a meaning
             directions = (directions - directions[:, known].mean(1, keepdim=True)) * known
-        self.inversions = self.prior.invert(task.old_model, directions)
-        self.inferred_classes = classes
+        if task.inputs_are_features:
+            self.inversions = invert_features(task.old_model, directions, known, rows)
+        else:
+            self.inversions = self.prior.invert(task.old_model, directions)
 
     def draw(self, task: Task, batch: Rows) -> Tensor:
         if self.inversions is None:
             return self.prior.sample(len(batch))
+        if task.inputs_are_features:
+            return self.inversions[draw_evenly(len(self.inversions), len(batch))]
         return self.prior.near(self.inversions, len(batch))
 
     def end_task(self, task: Task) -> None:

@@ -13,7 +13,7 @@ from retain.core.task import Task
 from retain.core.terms import Term
 from retain.models.head import refit_head
 from retain.samplers.gaussian import distances, fit_each_class
-from retain.samplers.inversion import InputPrior, random_column
+from retain.samplers.prior import InputPrior, labels_to_invert, random_column
 from retain.strategies.base import Strategy
 
 # These put the logits of typical rows near 0, where a fresh network starts.
@@ -46,7 +46,7 @@ class DistanceLogits(Strategy):
         self.gaussians, self.inversions = fit_each_class(task.rows), None
         self.prior = InputPrior(task.rows.inputs, _PRIOR_FLOOR * self.ridge)
         if task.old_model is not None and task.old_classes is not None:
-            labels = self.prior.labels_to_invert(task.old_classes)
+            labels = labels_to_invert(task.old_classes)
             self.inversions = self.prior.invert(task.old_model, task.objective.encode(labels))
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:

@@ -41,8 +41,10 @@ class Sampling(Strategy, plain_first_task=True):
         new, old = task.new_classes, task.old_classes
         if sampler.inferred_share and new is not None and old is not None and (new & ~old).any():
             # Inferred inputs overlap a new class's rows, so they must not outweigh the new rows.
-            self.default_share = min(task.old_share, 1 / (1 + sampler.inferred_share))
-            guessed = sampler.inferred_classes
+            # Features overlap less, and there an old class may weigh as much as a new one.
+            odds = float(old.sum() / new.sum()) if task.inputs_are_features else 1.0
+            self.default_share = min(task.old_share, odds / (odds + sampler.inferred_share))
+            guessed = None if task.inputs_are_features else sampler.inferred_classes
             if sampler.doubt and guessed is not None and task.heads is None:
                 absent = guessed & ~new
                 self.overlap = OverlapLabels(task, absent, sampler.doubt) if absent.any() else None

@@ -146,6 +146,7 @@ class Learner:
             heads=None if heads is None else heads.to(self.device),
             augment=self.scenario.augment or nn.Identity(),
             ranks=self.ranks.count,
+            inputs_are_features=self.scenario.inputs_are_features,
             is_trial=self.scenario.is_trial,
         )
 

@@ -17,6 +17,7 @@ class Scenario:
     heads: Tensor | None = None  # int64 [classes]: each class's task, where tests are told it
     equal_tasks: bool = False  # weigh each task alike, whatever its size
     is_stream: bool = False
+    inputs_are_features: bool = False
     is_trial: bool = False
     prior: History | None = None  # of a model that comes trained, and so is the first teacher
     task_classes: list[list[int]] | None = None  # in the data's own numbering

@@ -132,7 +132,9 @@ def update(
         refuse_mismatch(working, rows, history)
     names = names_of_classes(network, *working.widths, label_names)
     given = None if isinstance(strategy, str) else strategy
-    result = update_network(working, history, rows, settings, check=check, strategy=given)
+    result = update_network(
+        working, history, rows, settings, check=check, strategy=given, is_top=bool(encoding.cut)
+    )
     if encoding.cut:
         encoding.cut.install(result.model)
         result = replace(result, model=updated.eval())

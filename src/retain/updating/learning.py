@@ -8,16 +8,20 @@ from torch import Tensor
 
 from retain.core.errors import RetainError
 from retain.core.rows import Rows, hold_out
+from retain.models.head import shift_logits
 from retain.reporting.update import Report
 from retain.sketching.budget import FEWEST_ROWS
 from retain.strategies.base import Strategy
+from retain.strategies.sampling import Sampling
 from retain.training.history import History
+from retain.updating.balance import fair_offsets, rows_to_balance_on
 from retain.updating.recipe import Recipe
 from retain.updating.report import Judge
 from retain.updating.settings import UpdateSettings
 from retain.updating.training import Start, choose_strategy, train
 
 MOST_HELD_OUT = 5000
+_BALANCE_SHARE = 0.2
 _PILOT_STEPS = 256
 _CLEARLY_LOWER = 0.8
 
@@ -48,11 +52,20 @@ def learn(
     strategy = choose_strategy(settings, strategy)
     require_enough_rows(start, rows)
     recipe = _with_better_rate(start, rows, strategy, recipe, settings)
-    if (aside := set_aside(rows, settings.holdout, settings.seed)).any():
+    aside = set_aside(rows, settings.holdout or _BALANCE_SHARE, settings.seed)
+    # A share that was set is meant. Raw inputs are balanced by their soft labels.
+    is_balanced = start.is_top and isinstance(strategy, Sampling) and strategy.share is None
+    scored, offsets = rows_to_balance_on(start, rows, aside) if is_balanced else None, None
+    if scored is not None or (settings.holdout and aside.any()):
         trial = start.copied()
         train(trial, rows[~aside], strategy, recipe, settings, is_trial=True)
-        judge.try_out(trial, rows[aside])
+        if scored is not None:
+            shift_logits(trial.model, rows.inputs[:2], offsets := fair_offsets(trial, scored))
+        if settings.holdout:
+            judge.try_out(trial, rows[aside])
     trained = train(start, rows, strategy, recipe, settings)
+    if offsets is not None:
+        shift_logits(start.model, rows.inputs[:2], offsets)
     settle(trained.history.classes)
     return Learned(trained.history, judge.report(start, trained, name, check))
 

@@ -39,12 +39,18 @@ def update_network(
     check: Rows | None = None,
     strategy: Strategy | None = None,
     force: bool = True,
+    is_top: bool = False,
 ) -> Update:
     """Train a working copy that was made for `rows`."""
     history = checked_history(history, working, rows)
     working.silence(history.classes)  # from far below, a spare output would take long to climb
-    start = Start(working.adapted, working.objective, history)
+    start = Start(working.adapted, working.objective, history, is_top=is_top)
     recipe = Recipe.for_pretrained(rows, working.network)
+    if is_top:
+        sketched = history.sketch.classes if history.sketch else []
+        recipe = Recipe.for_tops(
+            rows, working.network, 2 * len(sketched) >= len(history.classes or ())
+        )
     # A model that came on a GPU takes no other.
     with torch.cuda.device(working.device if working.device.type == "cuda" else -1):
         learned = learn(

@@ -59,6 +59,23 @@ class Recipe:
         bolder_lr = 10 * lr if rows.targets.is_floating_point() else None
         return cls(steps, batch_size, lr, weight_decay=0.0, bolder_lr=bolder_lr)
 
+    @classmethod
+    def for_tops(cls, rows: Rows, top: nn.Module, has_sketch: bool) -> "Recipe":
+        """For a layer or two over a frozen encoder, which settle sooner and bear a higher rate.
+
+        Trained for long, a hidden layer learns to tell inferred features from any real ones.
+        """
+        general, matrices = (
+            cls.for_pretrained(rows, top),
+            [p for p in top.parameters() if p.ndim > 1],
+        )
+        if any(weights.ndim > 2 for weights in matrices):
+            return general
+        if len(matrices) > 1 and not has_sketch:
+            return replace(general, steps=400, batch_size=128, lr=0.0015)
+        steps = _clamp(len(rows) // 8, 300, general.steps)
+        return replace(general, steps=steps, batch_size=128, lr=0.003)
+
     def plan(self, settings: UpdateSettings) -> Plan:
         chosen = settings.training
         return Plan(chosen.batch_size or self.batch_size, chosen.steps or self.steps, anneal=True)

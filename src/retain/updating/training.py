@@ -37,6 +37,7 @@ class Start:
     objective: Objective
     history: History | None = None  # None for an untrained model
     decode: Decode | None = None  # None where the outputs are in the target's units already
+    is_top: bool = False  # whether the rows are a frozen encoder's features
 
     @property
     def sketch(self) -> Sketch | None:
@@ -84,7 +85,13 @@ def train(
     strategy = copy.deepcopy(strategy)
     keeper = sketch_keeper(strategy, start.history, settings)
     stages = [Stage(rows, recipe.plan(settings))]
-    scenario = Scenario(stages, start.objective.classes, prior=start.history, is_trial=is_trial)
+    scenario = Scenario(
+        stages,
+        start.objective.classes,
+        prior=start.history,
+        is_trial=is_trial,
+        inputs_are_features=start.is_top,
+    )
     chosen = settings.model_copy(update={"optimizer": recipe.optimizer(settings)})
     learner = make_learner(chosen, start.model, strategy, scenario, start.objective)
     learner.shows_progress = sys.stderr is not None and sys.stderr.isatty()

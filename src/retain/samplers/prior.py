@@ -1,4 +1,4 @@
-"""Inputs that the old network takes for its classes, found near the new inputs."""
+"""A broad distribution around the new inputs, and inversions of a network within it."""
 
 from contextlib import nullcontext
 
@@ -46,29 +46,16 @@ class InputPrior:
             anchors = anchors[draw_evenly(len(anchors), count)]
         return anchors.lerp(self.sample(count), random_column(anchors).square())
 
-    @staticmethod
-    def labels_to_invert(classes: Tensor) -> Tensor:
-        labels = classes.nonzero()[:, 0]
-        return labels[draw_evenly(len(labels), _INVERSIONS)]
-
     def invert(self, model: nn.Module, directions: Tensor) -> Tensor:
         """Move samples uphill on the model's outputs, each weighted by its row of `directions`."""
-        # cuDNN's recurrent layers have no gradient in evaluation mode.
-        recurrent = any(isinstance(layer, nn.RNNBase) for layer in model.modules())
-        with torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext():
-            return torch.cat([self._ascend(model, part) for part in directions.split(_BLOCK_ROWS)])
+        return torch.cat([self._ascend(model, part) for part in directions.split(_BLOCK_ROWS)])
 
-    @torch.enable_grad()
     def _ascend(self, model: nn.Module, directions: Tensor) -> Tensor:
         inputs = self.sample(len(directions))
         # How far away the old inputs lay is unknown, so each row goes its own distance.
         lengths = random_column(inputs).uniform_(*_STEP_LENGTHS)
         for _ in range(_STEPS):
-            probe = inputs.detach().requires_grad_()
-            outputs = model(probe.clone())  # the model may change its input in place
-            if not outputs.requires_grad:  # it rounds its inputs, as an embedding of codes does
-                break
-            (gradients,) = torch.autograd.grad(outputs, probe, directions, materialize_grads=True)
+            gradients = input_gradients(model, inputs, directions)[1]
             inputs = self._bounded(inputs + lengths * self._step_along(gradients))
         return inputs
 
@@ -92,6 +79,25 @@ def _warped(images: Tensor) -> Tensor:
     maps = torch.cat([turns * stretches, shifts], 2)
     grid = nn.functional.affine_grid(maps, list(images.shape), align_corners=False)
     return nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+@torch.enable_grad()
+def input_gradients(model: nn.Module, inputs: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    """The outputs, and for each row the gradient of its outputs weighted by `directions`."""
+    probe = inputs.detach().requires_grad_()
+    # cuDNN's recurrent layers have no gradient in evaluation mode.
+    recurrent = any(isinstance(layer, nn.RNNBase) for layer in model.modules())
+    with torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext():
+        outputs = model(probe.clone())  # the model may change its input in place
+    if not outputs.requires_grad:  # it rounds its inputs, as an embedding of codes does
+        return outputs, torch.zeros_like(inputs)
+    (gradients,) = torch.autograd.grad(outputs, probe, directions, materialize_grads=True)
+    return outputs.detach(), gradients
+
+
+def labels_to_invert(classes: Tensor) -> Tensor:
+    labels = classes.nonzero()[:, 0]
+    return labels[draw_evenly(len(labels), _INVERSIONS)]
 
 
 def random_column(rows: Tensor) -> Tensor:
