@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 from own.models import KINDS, old_model
-from pages import replace_section, table
+from pages import replace_block, spread, table
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
@@ -116,7 +116,7 @@ def rows_of(name: str, runs: list[dict[str, list[float]]]) -> list[list[str]]:
     rows = []
     for way in runs[0]:
         *scores, kept = zip(*(run[way] for run in runs), strict=True)
-        cells = [f"{statistics.fmean(s):.1f} ± {statistics.stdev(s):.1f}" for s in scores]
+        cells = [spread(values) for values in scores]
         size = "every row" if kept[0] < 0 else f"{statistics.fmean(kept):,.0f}"
         rows.append(["" if rows else NAMES[name], way, *cells, size])
     return rows
@@ -141,7 +141,7 @@ def main() -> None:
         header = ["Model", "Update", "Old", "New", "All", "Bytes a class"]
         for section, names in {"pretrained": ("bert", "resnet"), "small": ("mlp", "cnn")}.items():
             rows = [row for name in names for row in rows_of(name, runs[name])]
-            replace_section(PAGE, section, table(header, rows))
+            replace_block(PAGE, section, table(header, rows))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def texts(classes, rows=12):
 
 def images(classes, rows=6):
     labels = torch.tensor(classes).repeat(rows)
-    colours = torch.randn(6, 3, 1, 1, generator=torch.Generator().manual_seed(0))
+    colours = 2 * torch.cat([torch.eye(3), -torch.eye(3)])[..., None, None]
     return colours[labels] + 0.3 * torch.randn(len(labels), 3, 32, 32), labels
 
 

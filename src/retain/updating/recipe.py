@@ -69,12 +69,14 @@ class Recipe:
             cls.for_pretrained(rows, top),
             [p for p in top.parameters() if p.ndim > 1],
         )
-        if any(weights.ndim > 2 for weights in matrices):
+        if not matrices or any(weights.ndim > 2 for weights in matrices):
             return general
+        steps, lr = _clamp(len(rows) // 8, 300, general.steps), 0.003
         if len(matrices) > 1 and not has_sketch:
-            return replace(general, steps=400, batch_size=128, lr=0.0015)
-        steps = _clamp(len(rows) // 8, 300, general.steps)
-        return replace(general, steps=steps, batch_size=128, lr=0.003)
+            steps, lr = 400, 0.0015
+        # Adam moves a weight by at most the rate a step, and small features need large weights.
+        size = min(float(weights.detach().square().mean().sqrt()) for weights in matrices)
+        return replace(general, steps=steps, batch_size=128, lr=max(lr, 12 * size / steps))
 
     def plan(self, settings: UpdateSettings) -> Plan:
         chosen = settings.training
