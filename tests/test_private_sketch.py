@@ -11,7 +11,8 @@ from scipy.stats import kstest, norm
 from torch.nn.functional import one_hot
 
 import retain
-from retain import RetainError, Sketch
+from retain import Objective, RetainError, Rows, Sketch, Task
+from retain.samplers.sketch import SketchSampler
 from retain.sketching import accounting, reservoir
 from retain.sketching.accounting import Accountant, noise_multiplier, system_normal
 from retain.sketching.borrowing import borrowing_from
@@ -241,3 +242,17 @@ def test_the_default_budget_grows_for_wide_rows(epsilon):
 def test_a_wrong_epsilon_is_refused(epsilon):
     with pytest.raises(RetainError, match="epsilon should be"):
         retain.sketch(torch.randn(20, 2), epsilon=epsilon)
+
+
+@pytest.mark.parametrize(("epsilon", "is_blurred"), [(5, True), (None, False)])
+def test_new_images_are_blurred_like_a_private_sketchs_samples(epsilon, is_blurred):
+    images = (torch.randn(2000, 1) + torch.randn(2000, 100)).clamp(0, 1)
+    rows, old = Rows(images, torch.ones(2000).long()), torch.nn.Linear(100, 2)
+    task = Task(old, rows, Objective.classification(2), old, torch.tensor([True, False]))
+    sampler = SketchSampler()
+    sampler.kept = Sketch.build(images, torch.zeros(2000).long(), epsilon=epsilon).tensors()
+    sampler.begin_task(task)
+    drawn = sampler.draw(task, rows)
+    batch, replayed = sampler.blurred(rows, drawn)
+    for noise in (batch.inputs - images, replayed - drawn):
+        assert noise.std() == pytest.approx(is_blurred * 0.4**0.5 * float(images.std()), abs=0.03)

@@ -22,5 +22,9 @@ class Sampler(Memory):
         """One input for each row of `batch`."""
         raise NotImplementedError
 
+    def blurred(self, batch: Rows, drawn: Tensor) -> tuple[Rows, Tensor]:
+        """The new rows and the drawn inputs, with any flaw hidden that would tell them apart."""
+        return batch, drawn
+
     def end_task(self, task: Task) -> None:
         """Called after every task, the first included."""

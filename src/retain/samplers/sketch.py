@@ -14,7 +14,8 @@ from retain.core.task import Task
 from retain.samplers.base import Sampler
 from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 from retain.sketching.accounting import EPSILON_RANGE
-from retain.sketching.borrowing import borrowing_from
+from retain.sketching.borrowing import borrowing_from, grain_of
+from retain.sketching.mixture import normal_rows
 
 Epsilon = Annotated[float, Field(ge=EPSILON_RANGE[0], le=EPSILON_RANGE[1], strict=True)]
 
@@ -33,6 +34,7 @@ class SketchSampler(Sampler):
     ) -> None:
         super().__init__()
         self.bytes_per_class, self.epsilon = bytes_per_class, epsilon
+        self._grain: Tensor | None = None
 
     def begin_task(self, task: Task) -> None:
         if not self.kept:
@@ -41,6 +43,9 @@ class SketchSampler(Sampler):
         # This one holds new rows without any noise, so it is drawn from and never kept.
         mixtures = borrowing_from(sketch.mixtures, task.rows.inputs, _labels(task))
         self._source = replace(sketch, mixtures=mixtures)
+        new, old = task.new_classes, task.old_classes
+        adds_classes = new is not None and old is not None and bool((new & ~old).any())
+        self._grain = grain_of(sketch.mixtures, sketch.width) if adds_classes else None
         small = sketch.small_classes if task.objective.classes else []
         # In many dimensions, the samples beyond the teacher's boundary are the useful ones.
         checked = [label for label in small if sketch.mixtures[label].rows > sketch.width]
@@ -57,6 +62,18 @@ class SketchSampler(Sampler):
             if len(others := inputs[~is_rejected]):
                 inputs[is_rejected] = others[draw_evenly(len(others), len(inputs) - len(others))]
         return inputs
+
+    def blurred(self, batch: Rows, drawn: Tensor) -> tuple[Rows, Tensor]:
+        """If only a new class's rows look real, the student gives it every real row. So both
+        kinds get noise as strong as the detail that a private sketch has lost."""
+        if (grain := self._grain) is None:
+            return batch, drawn
+
+        def noisy(inputs: Tensor) -> Tensor:
+            noise = normal_rows(len(inputs), len(grain), None).mul_(grain)
+            return noise.to(inputs).view_as(inputs).add_(inputs)
+
+        return replace(batch, inputs=noisy(batch.inputs)), noisy(drawn)
 
     def end_task(self, task: Task) -> None:
         inputs, labels = task.rows.inputs, _labels(task)

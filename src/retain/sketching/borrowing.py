@@ -24,6 +24,7 @@ WIDENING = 0.5
 # A private one has this much of that along the lines to its nearest classes.
 TOWARD_NEIGHBOURS = 0.2
 NEIGHBOURS = 6
+MOST_GRAIN = 0.4  # of the columns' mean variance
 # Real rows have heavier tails than a Gaussian: the deviation of the log of their lengths.
 RADIAL_SPREAD = 0.3
 
@@ -87,6 +88,22 @@ def borrowing_from(
         **(_with_spread(rough, rows, new_means, deviations, trust) if rough else {}),
         **(_with_texture(fine, deviations, trust) if fine else {}),
     }
+
+
+def grain_of(mixtures: Mapping[int, Mixture], width: int) -> Tensor | None:
+    """For each column, the size of the detail that a private sketch of images has lost.
+
+    Images are known by their many values at a bound. Samples of other rows look real enough.
+    """
+    own = max(mixtures.values(), key=lambda mixture: mixture.rows)
+    is_free, span = own.columns.group == 0, own.columns.span
+    is_cut = is_free & (own.mean - own.columns.low < 2 * own.variance.sqrt())
+    if own.error is None or _is_rough(own) or is_cut.float().mean() < 0.25:
+        return None
+    units = noise_units([own], len(span))
+    lost = (own.noise * span / units)[is_free].square().mean()
+    most = MOST_GRAIN * (own.variance / units.square())[is_free].mean()
+    return padded(is_free * units * lost.minimum(most).sqrt(), width)
 
 
 def _is_rough(mixture: Mixture) -> bool:

@@ -96,14 +96,14 @@ class Mixture:
         components, rank, dimensions = self.factors.shape
         # One padded batched product is far faster than gathering a factor for each row.
         draws = torch.zeros(components, int(counts.max()), rank)
-        draws[component, place] = _normal(count, rank, generator)
+        draws[component, place] = normal_rows(count, rank, generator)
         codes = torch.bmm(draws, self.factors)[component, place] + self.means[component]
-        codes.addcmul_(self.spreads[component], _normal(count, dimensions, generator))
+        codes.addcmul_(self.spreads[component], normal_rows(count, dimensions, generator))
         return torch.addmm(self.centre, codes, self.basis).add_(self.remainder(count, generator))
 
     def remainder(self, count: int, generator: torch.Generator | None) -> Tensor:
         """The variation that the subspace leaves out."""
-        return _normal(count, len(self.noise), generator).mul_(self.noise)
+        return normal_rows(count, len(self.noise), generator).mul_(self.noise)
 
     def component_means(self) -> Tensor:
         return self.columns.from_unit((self.centre + self.means @ self.basis).clamp(0, 1))
@@ -128,7 +128,7 @@ def apportion(count: int, weights: Tensor, generator: torch.Generator | None) ->
     return edges.diff(prepend=edges.new_zeros(1))
 
 
-def _normal(count: int, width: int, generator: torch.Generator | None) -> Tensor:
+def normal_rows(count: int, width: int, generator: torch.Generator | None) -> Tensor:
     """Standard normal rows. Wide ones are windows on one pool, as fresh draws would cost more
     than all the rest of sampling."""
     if width <= 64 or count * width <= NOISE_POOL:

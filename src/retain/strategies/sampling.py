@@ -59,6 +59,7 @@ class Sampling(Strategy, plain_first_task=True):
             inputs = self.fixed_inputs[draw_evenly(len(self.fixed_inputs), len(batch))]
         if inputs is not batch.inputs:
             inputs = task.augment(inputs)
+        batch, inputs = self.sampler.blurred(batch, inputs)
         labelled = partial(self.overlap.labelled, task) if self.overlap else task.labelled
         return [labelled(batch, 1 - share), *task.distilled(inputs, share)]
 
