@@ -80,9 +80,9 @@ class _RetainEstimator(BaseEstimator):
         epsilon = "null" if self.epsilon is None else self.epsilon
         given = self.overrides.split() if isinstance(self.overrides, str) else self.overrides
         overrides = ["holdout=0", f"sketch_epsilon={epsilon}", *given]
-        frame, seed = frame.assign(**{_TARGET: targets}), self.random_state
-        if not isinstance(seed, int):
-            seed = int(check_random_state(seed).randint(2**31))
+        if reset:
+            self._seed = int(check_random_state(self.random_state).randint(2**31))
+        frame, seed = frame.assign(**{_TARGET: targets}), self._seed
         with _without_notes():
             if reset:
                 hidden = f"model.hidden={np.ravel(self.hidden_layer_sizes).astype(int).tolist()}"

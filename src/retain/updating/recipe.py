@@ -40,7 +40,7 @@ class Recipe:
         steps = max(2 * math.sqrt(new_rows), 60, new_rows / batch_size / 2)
         lr = 0.01 * max(min(math.sqrt(2 * new_rows / all_rows), 1), 0.2)
         # A squared error shrinks with the noise, so precise values call for a weaker decay.
-        weakest = (0.05 if is_regression else 0.7) / all_rows
+        weakest = 0.05 / all_rows if is_regression else min(8 / all_rows**1.25, 0.005)
         decays = np.geomspace(min(40 / all_rows, 0.02), weakest, 5).tolist()
         return [cls(round(steps * 1.6**n), batch_size, lr, decay) for n, decay in enumerate(decays)]
 
