@@ -1,4 +1,4 @@
-"""How long and how fast to train, from the number of rows alone."""
+"""How long and how fast to train."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from retain.core.rows import Rows
+from retain.training.history import History
 from retain.training.schedule import Plan
 from retain.updating.settings import UpdateSettings
 
@@ -21,25 +22,32 @@ class Recipe:
     bolder_lr: float | None = None  # to be tried beside `lr`
 
     @classmethod
-    def for_tables(cls, new_rows: int, old_rows: int) -> "Recipe":
+    def for_tables(cls, rows: Rows, history: History | None) -> "Recipe":
         """For the network of `retain fit`, where held-out rows cannot choose among `stages`."""
-        steps = _clamp(2 * new_rows, 200, round(25 * math.sqrt(new_rows)) + 200)
-        decay = min(3 / (new_rows + old_rows), 0.005)
-        return replace(cls.stages(new_rows, old_rows, False)[0], steps=steps, weight_decay=decay)
+        fewest = 100 if history and not _adds_classes(rows, history) else 250
+        steps = max(round(min(len(rows), 25 * math.sqrt(len(rows)))), fewest)
+        first = cls.stages(rows, history)[0]
+        return replace(first, steps=steps, weight_decay=first.weight_decay / 10)
 
     @classmethod
-    def stages(cls, new_rows: int, old_rows: int, is_regression: bool) -> list["Recipe"]:
+    def stages(cls, rows: Rows, history: History | None) -> list["Recipe"]:
         """For the network of `retain fit`: ever longer runs under ever less weight decay.
 
         Each goes on from the one before, so a noisy table can stop early and a clean one late.
         Weight decay stands for a fixed prior on the weights, so it fades as the rows add up.
         """
-        all_rows = new_rows + old_rows
+        new_rows = len(rows)
+        all_rows = new_rows + (history.rows_beside(new_rows, None) if history else 0)
         batch_size = _clamp(2 ** round(math.log2(1.5 * math.sqrt(new_rows))), 32, 512)
-        batch_size = max(batch_size // 2, 64) if old_rows else batch_size  # replay doubles it
+        batch_size = max(batch_size // 2, 64) if history else batch_size  # replay doubles it
         steps = max(2 * math.sqrt(new_rows), 60, new_rows / batch_size / 2)
-        lr = 0.01 * max(min(math.sqrt(2 * new_rows / all_rows), 1), 0.2)
+        # Long input vectors, such as an encoder's features, make each step count for more.
+        squared_length = float(rows.inputs[:: 1 + new_rows // 1024].square().sum(1).mean())
+        lr = 0.01 * math.sqrt(32 / _clamp(round(squared_length), 32, 1024))
+        if history and not _adds_classes(rows, history):  # a few rows call for a small change
+            lr *= max(min(math.sqrt(2 * new_rows / all_rows), 1), 0.2)
         # A squared error shrinks with the noise, so precise values call for a weaker decay.
+        is_regression = rows.targets.is_floating_point()
         weakest = 0.05 / all_rows if is_regression else min(8 / all_rows**1.25, 0.005)
         decays = np.geomspace(min(40 / all_rows, 0.02), weakest, 5).tolist()
         return [cls(round(steps * 1.6**n), batch_size, lr, decay) for n, decay in enumerate(decays)]
@@ -85,6 +93,12 @@ class Recipe:
     def optimizer(self, settings: UpdateSettings) -> dict[str, Any]:
         chosen = {name: value for name, value in settings.optimizer.items() if value is not None}
         return {"lr": self.lr, "weight_decay": self.weight_decay} | chosen
+
+
+def _adds_classes(rows: Rows, history: History) -> bool:
+    return history.classes is not None and not {*rows.targets.unique().tolist()} <= {
+        *history.classes
+    }
 
 
 def _clamp(value: int, low: int, high: int) -> int:

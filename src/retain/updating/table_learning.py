@@ -65,7 +65,6 @@ def learn_table(
     teacher = HeldNetwork(network, replace(layout, schema=past.schema)) if past else None
     judge = Judge(replace(start, model=teacher) if teacher else None, rows, settings.seed, force)
     trainer = Trainer(choose_strategy(settings), settings, teacher, layout)
-    old_rows = history.rows_beside(len(rows), None) if history else 0
     times = rows.inputs[:, layout.trends[0]] if layout.trends else None
     searches = (
         len(rows) >= _FEWEST_SEARCHED["update" if past else "fit"]
@@ -76,9 +75,9 @@ def learn_table(
     share = settings.holdout or (_USUAL_HOLDOUT if searches else 0)
     aside = set_aside(rows, share, settings.seed, times)
 
-    recipe, chosen = Recipe.for_tables(len(rows), old_rows), {}
+    recipe, chosen = Recipe.for_tables(rows, history), {}
     if searches:
-        stages = Recipe.stages(len(rows), old_rows, schema.classes is None)
+        stages = Recipe.stages(rows, history)
         search = Search(trainer, start.copied(), rows, aside, stages)
         if history is None and (bent := _with_bent_target(schema, rows)):
             rival = replace(start.copied(), decode=bent[0].decode)

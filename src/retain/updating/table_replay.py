@@ -47,6 +47,11 @@ class Layout:
                 trends.setdefault(one.column, place)
         return list(trends.values())
 
+    @property
+    def numbers(self) -> list[int]:
+        inputs = enumerate(self.schema.encoding, self.offset)
+        return [place for place, one in inputs if isinstance(one, Scaled)]
+
     def column_of(self, place: int) -> list[int]:
         """All the inputs that come from the same column as this one."""
         column = self.schema.encoding[place - self.offset].column
@@ -72,12 +77,15 @@ class Layout:
             ends = rows[:, places].cumsum(1)
             passed = ends > torch.rand(len(rows), 1) * ends[:, -1:].clamp_min(1)
             rows[:, places] = (passed & (passed.cumsum(1) == 1)).float()
-        for trend in self.trends:
-            self._match_waves(rows, trend)
+        self.match_waves(rows)
         return rows
 
+    def match_waves(self, rows: Tensor) -> None:
+        """Make all of each date's inputs tell of the day that its trend does."""
+        for trend in self.trends:
+            self._match_waves(rows, trend)
+
     def _match_waves(self, rows: Tensor, trend: int) -> None:
-        """Make all of a date's inputs tell of the day that its trend does."""
         inputs = {
             place: self.schema.encoding[place - self.offset] for place in self.column_of(trend)
         }
@@ -135,14 +143,21 @@ class TableSampling(Sampling):
         torch._foreach_add_(gradients, self._anchors, alpha=-self.decay)
 
     def _with_backdated(self, samples: Tensor, task: Task) -> Tensor:
-        """Where new rows are later than all old ones, half the samples give way to new rows
-        with the samples' dates. These are more lifelike, and their dates keep them apart."""
+        """Where the new rows are later than the old, half the samples give way to new rows that
+        are moved into the past. These are more lifelike, and their dates keep them apart."""
         old, new = self.teacher.layout, task.rows.to(torch.device("cpu"))
         if task.old_classes is not None:
             new = new[task.old_classes.cpu()[new.targets]]
         if (trend := old.overtaken(new.inputs)) is None:
             return samples
-        half, date = len(samples) // 2, old.column_of(trend)
-        backdated = old.held(new.inputs[draw_evenly(len(new), half)])
-        backdated[:, date] = samples[:half, date]
-        return torch.cat([backdated, samples[half:]])
+        half = len(samples) // 2
+        moved = old.held(new.inputs[draw_evenly(len(new), half)])
+        # Other numbers may follow the date, so each is as likely to come from the past too.
+        numbers = old.numbers
+        is_swapped = torch.rand(half, len(numbers)) < 0.5
+        moved[:, numbers] = samples[:half, numbers].where(is_swapped, moved[:, numbers])
+        # Mostly recent dates, which are the most like the new rows and the first to be forgotten.
+        first, last = (bound[trend] for bound in old.bounds)
+        moved[:, trend] = last - (last - first) * torch.rand(half) ** 2
+        old.match_waves(moved)
+        return torch.cat([moved, samples[half:]])

@@ -19,7 +19,7 @@ from retain.sketching import Sketch
 from retain.strategies.base import Strategy
 from retain.strategies.references import Finetune
 from retain.training.assembly import make_learner, make_strategy
-from retain.training.configuration import build, compose
+from retain.training.configuration import build
 from retain.training.hardware import choose_device, threads
 from retain.training.history import History
 from retain.training.scenario import Scenario
@@ -110,10 +110,10 @@ def sketch_keeper(
     """The sampler that carries the sketch forward: the strategy's own, if it has such a one."""
     keeper = next((part for part in strategy.modules() if isinstance(part, SketchSampler)), None)
     if keeper is None:
-        is_chosen = settings.names["sampler"] in ("auto", "sketch")
-        default = compose(["sampler=auto"], "update")["sampler"]
-        node = settings.sampler if is_chosen else default | {"epsilon": settings.sketch_epsilon}
-        keeper = build("sampler", node)
+        if settings.names["sampler"] not in ("auto", "sketch"):
+            epsilon = "null" if settings.sketch_epsilon is None else settings.sketch_epsilon
+            settings = UpdateSettings.compose("update", [f"sketch_epsilon={epsilon}"])
+        keeper = build("sampler", settings.sampler)
     if history and history.sketch:
         keeper.kept = history.sketch.tensors()
     return keeper
