@@ -1,6 +1,6 @@
 """Measure the file commands and the Python API on real data, and rewrite their docs page.
 
-python scripts/own_data.py FOLDER [--seeds 5] [--only tables|chain|images] [--validation]
+python scripts/own_data.py FOLDER [--seeds 3] [--only tables|chain|images] [--validation]
 
 A finished measurement is kept in FOLDER, so the same command goes on where it stopped.
 """
@@ -44,11 +44,11 @@ METHODS = {
 
 
 class Commands:
-    """`retain` on one table's files. `holdout=0` skips the trial, and changes no model."""
+    """`retain` on one table's files."""
 
     def __init__(self, shift: Shift, folder: Path, seed: int) -> None:
         shift.write(folder)
-        self.shift, self.folder, self.settings = shift, folder, f"seed={seed} holdout=0"
+        self.shift, self.folder, self.settings = shift, folder, f"seed={seed}"
 
     def run(self, line: str) -> dict[str, Any]:
         with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -114,7 +114,7 @@ def remembered(path: Path, measure: Callable[[], dict[str, Any]]) -> dict[str, A
         result = json.dumps(measure())
         with replacing(path) as draft:
             draft.write_text(result)
-        print(path.stem, result, flush=True)
+        print(path.stem, result[:1000], flush=True)
     return json.loads(path.read_text())
 
 
@@ -177,7 +177,7 @@ def images_block(results: dict[str, Results]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", choices=["tables", "chain", "images"])
     parser.add_argument("--validation", action="store_true", help="use no test rows; only print")
     options = parser.parse_args()

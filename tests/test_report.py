@@ -69,10 +69,15 @@ def test_objections_are_to_shuffled_targets_and_to_a_worse_model_alone():
     constant, shuffled = np.full_like(old, 0.5), np.random.default_rng(0).permutation(truth)
 
     def objection(before, after, truth):
-        return "".join(verdict.objections(Comparison(before, after, truth), before, truth, True))
+        trial = Comparison(before, after, truth)
+        return "".join(verdict.objections(trial, before, truth, force=True, is_tuned=True))
 
     assert objection(old, old, truth) == ""
     assert "shuffled" in objection(old, constant, shuffled)  # although its loss has fallen
     assert "worse" in objection(old, constant, truth)
     assert objection(old, constant, 1 - truth) == ""  # the opposite pattern is a pattern
     assert objection(constant, constant, shuffled) == ""  # there never was one
+
+    before, after = np.eye(3)[np.zeros_like(truth)], np.pad(old, [(0, 0), (1, 0)])  # new classes
+    assert objection(before, after, 1 + truth) == ""
+    assert "shuffled" in objection(before, after, 1 + shuffled)

@@ -35,13 +35,15 @@ class Judge:
         truth = truth_of(rows.targets, model.decode)
         return Comparison(before, model.predictions(rows.inputs, classes), truth)
 
-    def try_out(self, trial: Start, held_out: Rows, overruled: bool = False) -> None:
+    def try_out(
+        self, trial: Start, held_out: Rows, is_tuned: bool = False, overruled: bool = False
+    ) -> None:
         """Score a trial on rows that it never saw."""
         self.held_out = self.compare(trial, held_out)
         if self.old:
             rows = self.rows[hold_out(len(self.rows), _MOST_SCREENED, self.seed)]
             before, truth = self._old_predictions(rows.inputs), truth_of(rows.targets, trial.decode)
-            self.notes = verdict.objections(self.held_out, before, truth, self.force)
+            self.notes = verdict.objections(self.held_out, before, truth, self.force, is_tuned)
         self.notes = self.notes or verdict.on_new_rows(self.held_out, overruled)
 
     def report(

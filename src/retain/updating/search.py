@@ -42,7 +42,10 @@ class Trainer:
     def run(self, start: Start, rows: Rows, recipe: Recipe, is_trial: bool = False) -> Trained:
         strategy, settings = self.strategy, self.settings
         if self.teacher and type(strategy) is Sampling:
-            decay, plan = recipe.optimizer(settings)["weight_decay"], recipe.plan(settings)
+            optimizer, plan = recipe.optimizer(settings), recipe.plan(settings)
+            # Decay that bypasses the gradients cannot be redirected through them.
+            bypasses = "AdamW" in optimizer["_target_"] or optimizer.get("decoupled_weight_decay")
+            decay = 0.0 if bypasses else optimizer["weight_decay"]
             drawn = (plan.steps or 1) * (plan.batch_size or 1)
             most = min(drawn, _MOST_SAMPLES, _MOST_SAMPLED_VALUES // self.layout.width)
             strategy = TableSampling(strategy, self.teacher, self.layout, decay)

@@ -87,7 +87,7 @@ def learn_table(
                 judge.rows, start = rows, replace(start, decode=schema.decode)
         search.run()
         overruled = search.lower_share(judge)
-        judge.try_out(search.best, rows[aside], overruled)
+        judge.try_out(search.best, rows[aside], is_tuned=True, overruled=overruled)
         network.load_state_dict(search.best.model.state_dict())
         recipe, chosen = search.last_recipe(), search.chosen()
         if schema.target_bend and history is None:

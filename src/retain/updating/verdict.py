@@ -47,15 +47,23 @@ def association(predictions: np.ndarray, truth: np.ndarray) -> float:
 
 
 def objections(
-    held_out: Comparison, old_predictions: np.ndarray, truth: np.ndarray, force: bool
+    held_out: Comparison,
+    old_predictions: np.ndarray,
+    truth: np.ndarray,
+    force: bool,
+    is_tuned: bool = False,
 ) -> list[str]:
     """Refuse a bad update or, with `force`, return the reason as a note.
 
-    `old_predictions` and `truth` are of new rows, held out or not.
+    `old_predictions` and `truth` are of new rows, held out or not. `is_tuned` says that the trial
+    was trained as long as it helped, so that what it has not learned is not there.
     """
     assert held_out.before is not None
     learned = association(held_out.after, held_out.truth)
-    if learned < _STANDARD_ERRORS and _pattern_is_gone(old_predictions, truth):
+    added = held_out.truth[~is_known(held_out.before, held_out.truth)]
+    # The old model knows nothing of new classes, but there the trial should find a pattern.
+    should_learn = is_tuned and len(added) - np.bincount(added, minlength=1).max() >= _FEWEST_ROWS
+    if learned < _STANDARD_ERRORS and (should_learn or _pattern_is_gone(old_predictions, truth)):
         reason = (
             "the new targets look shuffled: neither the old model nor a trial update "
             "predicts them better than chance"
