@@ -60,9 +60,10 @@ def objections(
     """
     assert held_out.before is not None
     learned = association(held_out.after, held_out.truth)
-    added = held_out.truth[~is_known(held_out.before, held_out.truth)]
     # The old model knows nothing of new classes, but there the trial should find a pattern.
-    should_learn = is_tuned and len(added) - np.bincount(added, minlength=1).max() >= _FEWEST_ROWS
+    added = held_out.truth[~is_known(held_out.before, held_out.truth)]
+    counts = np.unique(added, return_counts=True)[1]
+    should_learn = is_tuned and counts.sum() - counts.max(initial=0) >= _FEWEST_ROWS
     if learned < _STANDARD_ERRORS and (should_learn or _pattern_is_gone(old_predictions, truth)):
         reason = (
             "the new targets look shuffled: neither the old model nor a trial update "
