@@ -52,6 +52,14 @@ class Layout:
         inputs = enumerate(self.schema.encoding, self.offset)
         return [place for place, one in inputs if isinstance(one, Scaled)]
 
+    @property
+    def waves(self) -> list[int]:
+        """The inputs that tell a date's place in the year, the week or the day."""
+        inputs = enumerate(self.schema.encoding, self.offset)
+        return [
+            n for n, one in inputs if isinstance(one, Scaled) and one.part not in ("value", "days")
+        ]
+
     def column_of(self, place: int) -> list[int]:
         """All the inputs that come from the same column as this one."""
         column = self.schema.encoding[place - self.offset].column
@@ -151,7 +159,8 @@ class TableSampling(Sampling):
         if (trend := old.overtaken(new.inputs)) is None:
             return samples
         half = len(samples) // 2
-        moved = old.held(new.inputs[draw_evenly(len(new), half)])
+        drawn = new.inputs[draw_evenly(len(new), half)]
+        moved = old.held(drawn)
         # Other numbers may follow the date, so each is as likely to come from the past too.
         numbers = old.numbers
         is_swapped = torch.rand(half, len(numbers)) < 0.5
@@ -160,4 +169,6 @@ class TableSampling(Sampling):
         first, last = (bound[trend] for bound in old.bounds)
         moved[:, trend] = last - (last - first) * torch.rand(half) ** 2
         old.match_waves(moved)
+        # Some keep their season, so that a change is put down to time and outlasts that season.
+        moved[::2, old.waves] = drawn[::2, old.waves]
         return torch.cat([moved, samples[half:]])
