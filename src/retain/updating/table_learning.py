@@ -26,6 +26,7 @@ from retain.updating.training import Start, choose_strategy
 # With fewer rows, those held out would choose by chance. A small update must be quick, too.
 _FEWEST_SEARCHED = {"fit": 50, "update": 150}
 _USUAL_HOLDOUT = 0.2
+_FEWEST_HELD_OUT = 10
 _HEAVY_TAILS = 4.0  # kurtosis; a normal distribution has 3
 
 
@@ -72,7 +73,9 @@ def learn_table(
         and type(trainer.strategy) in (Sampling, Finetune)
     )
     # holdout=0 drops the score but must not change the model, so the search still holds rows out.
-    share = settings.holdout or (_USUAL_HOLDOUT if searches else 0)
+    share = settings.holdout
+    if searches:
+        share = max(share or _USUAL_HOLDOUT, _FEWEST_HELD_OUT / len(rows))
     aside = set_aside(rows, share, settings.seed, times)
 
     recipe, chosen = Recipe.for_tables(rows, history), {}
