@@ -7,6 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from torch import nn
 
 import retain
 from retain.updating.frame_encoding import FrameEncoding
@@ -68,6 +69,8 @@ def test_arrays_serve_too_and_shuffled_targets_are_refused():
         retain.update(model, new, old @ [1, 2], sketch=sketch)
     with pytest.raises(retain.RetainError, match="sketch"):
         retain.update(model, new, new @ [1, 2])
+    with pytest.raises(retain.RetainError, match="for an estimator"):
+        retain.update(nn.Linear(2, 1), new, new @ [1, 2], sketch=retain.sketch(pd.DataFrame(old)))
 
 
 def test_a_frame_comes_back_with_its_values_and_types_and_rare_values_are_not_stored():

@@ -15,7 +15,7 @@ from retain.models.copying import bare, copied
 from retain.models.labels import LabelNames, names_of_classes, record_classes
 from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 from retain.strategies.base import Strategy
-from retain.training.history import History
+from retain.training.history import FRAME_KEY, History
 from retain.updating.arrays import TaskName, read_rows, stream_rows
 from retain.updating.encoding import Encoding
 from retain.updating.mismatch import refuse_mismatch
@@ -120,6 +120,11 @@ def update(
         from retain.updating.refitting import update_estimator  # pandas is slow to import
 
         return update_estimator(model, inputs, targets, history, check, settings, force)
+    if sketch is not None and FRAME_KEY in sketch.metadata:
+        raise RetainError(
+            "this sketch of a DataFrame is for an estimator; for a network, "
+            "give retain.sketch model= too"
+        )
     updated = copied(model)
     torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
     encoding = Encoding(network := bare(updated), layer, sketch)

@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from retain.core.errors import RetainError
+from retain.tables.spread import MIN_ROWS, centre_and_scale, ordinary, varies
 from retain.updating.verdict import draw_classes
 
 Value = bool | int | float | str
-_FEWEST_ROWS = 5  # a rarer category could name a person
 _MOST_CATEGORIES = 256
 _DAY = pd.Timedelta(days=1)
 
@@ -28,7 +28,8 @@ class _Stored(BaseModel):
 class Column(_Stored):
     name: str
     kind: Literal["number", "date", "category"]
-    filler: float = 0.0  # stands for a missing number
+    centre: float = 0.0  # a private sketch needs its columns on one scale
+    scale: float = 1.0
     is_whole: bool = True
     is_signed: bool = False
 
@@ -61,10 +62,7 @@ class FrameEncoding(_Stored):
         """With any new labels appended, and each target's class number."""
         codes, distinct = pd.factorize(targets)
         given = [_plain(label) for label in distinct.tolist()]
-        labels = list(self.labels)
-        if targets.dtype.kind in "iu" and not labels and 0 <= min(given) <= max(given) < 2**16:
-            labels = list(range(max(given) + 1))  # as a network numbers them
-        labels = list(dict.fromkeys([*labels, *sorted(given, key=str)]))
+        labels = list(dict.fromkeys([*self.labels, *sorted(given, key=str)]))
         number_of = {label: number for number, label in enumerate(labels)}
         numbers = torch.tensor([number_of[label] for label in given])
         return self.model_copy(update={"labels": tuple(labels)}), numbers[codes]
@@ -77,7 +75,7 @@ class FrameEncoding(_Stored):
             series = cells[1]
             if column.kind == "category":
                 counts = series.value_counts().head(_MOST_CATEGORIES)
-                common = sorted(counts.index[counts >= _FEWEST_ROWS].tolist(), key=str)
+                common = sorted(counts.index[counts >= MIN_ROWS].tolist(), key=str)
                 wanted = [Input(column=place, kind="category", category=_plain(c)) for c in common]
             else:
                 values = _numbers(column, series).dropna()
@@ -108,7 +106,8 @@ class FrameEncoding(_Stored):
             code_of = {_plain(value): code for code, value in enumerate(distinct.tolist())}
             for number, one in self._inputs_of(place).items():
                 if one.kind == "value":
-                    encoded[:, number] = _numbers(column, series).fillna(column.filler)
+                    scaled = (_numbers(column, series) - column.centre) / column.scale
+                    encoded[:, number] = scaled.fillna(0)
                 else:
                     code = -1 if one.kind == "missing" else code_of.get(one.category, -2)
                     encoded[:, number] = codes == code
@@ -151,11 +150,14 @@ def _column(name: str, series: pd.Series) -> Column:
         column = Column(name=name, kind="number")
     else:
         return Column(name=name, kind="category")
-    values = _numbers(column, series).dropna()
-    if len(values) < _FEWEST_ROWS:
+    values = _numbers(column, series).dropna().to_numpy()
+    if len(values) < MIN_ROWS or np.isin(values, (0, 1)).all():
         return column
-    digits = 4 if column.kind == "date" else 2  # rounded, as the median is one row's value
-    return column.model_copy(update={"filler": float(f"{values.median():.{digits}g}")})
+    usual = ordinary(values)
+    centre, scale = centre_and_scale(usual)
+    if not varies(usual.min(), usual.max()):
+        scale = max(abs(centre), 1.0)
+    return column.model_copy(update={"centre": centre, "scale": scale})
 
 
 def _numbers(column: Column, series: pd.Series) -> pd.Series:
@@ -173,8 +175,9 @@ def _plain(value: Any) -> Value:
 
 def _decode_number(column: Column, values: np.ndarray, like: pd.Series) -> pd.Series:
     """`values` has the number, and then a flag if any was ever missing."""
-    numbers = values[:, 0] if column.is_signed else values[:, 0].clip(0)
-    numbers = numbers.round() if column.is_whole else numbers.copy()
+    numbers = values[:, 0] * column.scale + column.centre
+    numbers = numbers if column.is_signed else numbers.clip(0)
+    numbers = numbers.round() if column.is_whole else numbers
     numbers[(values[:, 1:] > 0.5).any(1)] = np.nan
     if column.kind == "date":
         return pd.Series(pd.Timestamp(0, tz=like.dt.tz) + pd.to_timedelta(numbers, "D"))

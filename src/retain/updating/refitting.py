@@ -16,7 +16,7 @@ from retain.core.rows import Rows
 from retain.reporting.update import Report
 from retain.sketching import Sketch
 from retain.sketching.borrowing import borrowing_from
-from retain.training.history import History
+from retain.training.history import FRAME_KEY, History
 from retain.updating import verdict
 from retain.updating.frame_encoding import FrameEncoding
 from retain.updating.learning import set_aside
@@ -25,14 +25,13 @@ from retain.updating.network import Update
 from retain.updating.report import agreement, summaries
 from retain.updating.settings import UpdateSettings
 
-_KEY = "frame"
 _MOST_SAMPLES = 200_000
 _AGREEMENT_SAMPLES = 4096
 _FEW_CLASSES = 20
 
 
 def sketch_frame(frame: pd.DataFrame, targets: Any, task: str | None, **options: Any) -> Sketch:
-    """`options` are those of `Sketch.build`. Plain numbers are sketched as an array's are."""
+    """`options` are those of `Sketch.build`."""
     if task not in (None, "classification", "regression"):
         raise RetainError(f"task={task!r} should be 'classification' or 'regression'")
     frame, targets = _checked(frame, targets)
@@ -240,11 +239,11 @@ def _look_like_classes(targets: np.ndarray) -> bool:
 
 
 def _described(sketch: Sketch, encoding: FrameEncoding) -> Sketch:
-    return replace(sketch, metadata={**sketch.metadata, _KEY: encoding.model_dump_json()})
+    return replace(sketch, metadata={**sketch.metadata, FRAME_KEY: encoding.model_dump_json()})
 
 
 def _encoding_of(sketch: Sketch, frame: pd.DataFrame) -> FrameEncoding:
-    if _KEY not in sketch.metadata:
+    if FRAME_KEY not in sketch.metadata:
         if sketch.shape != frame.shape[1:]:
             raise RetainError(
                 f"the sketch's rows have the shape {list(sketch.shape)}, "
@@ -252,6 +251,6 @@ def _encoding_of(sketch: Sketch, frame: pd.DataFrame) -> FrameEncoding:
             )
         return FrameEncoding.of_array(list(map(str, frame)), sketch.classes)
     try:
-        return FrameEncoding.model_validate_json(sketch.metadata[_KEY])
+        return FrameEncoding.model_validate_json(sketch.metadata[FRAME_KEY])
     except ValidationError as error:
         raise RetainError("the sketch is damaged: its columns are invalid") from error
