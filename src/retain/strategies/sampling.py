@@ -11,6 +11,7 @@ from retain.core.task import Task
 from retain.core.terms import Term
 from retain.samplers.base import Sampler
 from retain.strategies.base import Strategy
+from retain.strategies.lookalikes import lookalikes_for, mixed_with
 from retain.strategies.overlap import OverlapLabels
 
 _PICTURES = 40
@@ -48,6 +49,7 @@ class Sampling(Strategy, plain_first_task=True):
             if sampler.doubt and guessed is not None and task.heads is None:
                 absent = guessed & ~new
                 self.overlap = OverlapLabels(task, absent, sampler.doubt) if absent.any() else None
+        self.lookalikes = lookalikes_for(task, sampler)
         if self.points is not None:
             self.fixed_inputs = self._draw(task, self.points)
 
@@ -60,6 +62,8 @@ class Sampling(Strategy, plain_first_task=True):
         if inputs is not batch.inputs:
             inputs = task.augment(inputs)
         batch, inputs = self.sampler.blurred(batch, inputs)
+        if self.lookalikes:
+            batch = mixed_with(batch, self.lookalikes)
         labelled = partial(self.overlap.labelled, task) if self.overlap else task.labelled
         return [labelled(batch, 1 - share), *task.distilled(inputs, share)]
 
