@@ -29,19 +29,22 @@ _EXAMPLES, _SINGLE_CLASSES, _UPDATES = 20, 3, 5
 
 
 @torch.no_grad()
-def cached(name: str, model: nn.Module, parts: dict) -> tuple[nn.Module, dict]:
+def cached(name: str, model: nn.Module, parts: dict, path: Path) -> tuple[nn.Module, dict]:
     """The model with its encoder as a table of features, and each row as its number there.
 
     An update sees the same features and the same top, and a dozen updates encode only once.
     """
     kind = KINDS[name]
     cut = find_cut(model, kind.prepare(parts["train"][0][:4]))
-    features, numbered = [], {}
-    for part, (inputs, labels) in parts.items():
-        batches, start = kind.batches(inputs), sum(map(len, features))
-        features += [cut.features(kind.prepare(inputs[rows])) for rows in batches]
-        numbered[part] = start + torch.arange(len(inputs))[:, None], labels[torch.cat(batches)]
-    lookup = nn.Embedding.from_pretrained(torch.cat(features))
+    if not path.exists():
+        features, numbered = [], {}
+        for part, (inputs, labels) in parts.items():
+            batches, start = kind.batches(inputs), sum(map(len, features))
+            features += [cut.features(kind.prepare(inputs[rows])) for rows in batches]
+            numbered[part] = start + torch.arange(len(inputs))[:, None], labels[torch.cat(batches)]
+        torch.save((torch.cat(features), numbered), path)
+    all_features, numbered = torch.load(path, weights_only=True)
+    lookup = nn.Embedding.from_pretrained(all_features)
     return nn.Sequential(lookup, nn.Flatten(), *cut.top), numbered
 
 
@@ -58,7 +61,7 @@ def measure(name: str, seed: int, folder: Path, scored: str) -> dict[str, list[f
     model, parts = old_model(name, seed, folder), KINDS[name].shuffled(seed)
     parts = {part: parts[part] for part in dict.fromkeys(("train", "validation", scored))}
     if is_pretrained := name in ("bert", "resnet"):
-        model, parts = cached(name, model, parts)
+        model, parts = cached(name, model, parts, folder / f"{name}-{seed}-{scored}.pt")
     (x, y), (test_x, test_y) = parts["train"], parts[scored]
     classes = int(y.max()) + 1
     half, options = classes // 2, {"seed": seed, "overrides": ["holdout=0"]}

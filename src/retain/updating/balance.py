@@ -16,6 +16,8 @@ from retain.samplers.auto import unsketched_classes
 from retain.updating.training import Start
 
 _FEWEST_ROWS = 30
+# A few new classes may happen to be unlike each other, and still like some old ones.
+_FEW_CLASSES = 0.4
 # New classes may be far more like each other than like any old one. They then lead by more.
 _LARGEST_OFFSET = 3.0
 
@@ -33,14 +35,15 @@ def rows_to_balance_on(start: Start, rows: Rows, aside: Tensor) -> Rows | None:
 
 
 def fair_offsets(trial: Start, scored: Rows) -> Tensor:
-    """What to add to each logit. The share to lose is 1 − a^(ln(K + 1) / ln k), for K old classes
-    and an accuracy of a among k new ones: each doubling of the classes costs the same share."""
+    """What to add to each logit. The share to lose is 1 − a^(ln(K + 1) / ln k) + 0.4 / (k + 1),
+    for K old classes and an accuracy of a among k new ones: each doubling costs the same share."""
     old, new = _old_classes(trial), scored.targets.unique()
     assert old is not None
     logits = outputs_of(trial.model, scored.inputs)
     best, answers = logits[:, new].max(1)
     accuracy = float((new[answers] == scored.targets).double().mean())
     share = 1 - accuracy ** (math.log(int(old.sum()) + 1) / math.log(len(new)))
+    share = min(share + _FEW_CLASSES / (len(new) + 1), 1.0)
     leads = best - logits[:, old].amax(1)
     return old * leads.quantile(share).clamp(0, _LARGEST_OFFSET)
 
