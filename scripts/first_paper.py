@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from jobs import Setting
-from pages import spread, table
+from pages import NOT_MEASURED, Page, spread
 
 from retain import theory
 from retain.data.bundled import gaussians
@@ -25,6 +25,24 @@ METHODS = {
     "sampling, sketch": ("not tried", "sampler=sketch"),
     "finetune": ("not tried", "strategy=finetune"),
 }
+_SAMPLING, _EVERY_INPUT = "sampling, old_inputs", "every old input"
+# A statement, what its first method keeps, and the two methods that it compares.
+CLAIMS = (
+    ("Sampling improves on the old network", _EVERY_INPUT, _SAMPLING, "N1, the old network"),
+    ("Sampling beats the constraint", _EVERY_INPUT, _SAMPLING, "constraint"),
+    ("Sampling beats combining", _EVERY_INPUT, _SAMPLING, "combine"),
+    ("Sampling is as good as joint training", _EVERY_INPUT, _SAMPLING, "joint"),
+)
+QUESTIONS = (
+    (
+        "Is sampling from a sketch as good as joint training?",
+        "statistics",
+        "sampling, sketch",
+        "joint",
+    ),
+    ("Does it beat the constraint?", "statistics", "sampling, sketch", "constraint"),
+    ("Does combining beat the new network alone?", "N1", "combine", "N2, the new data alone"),
+)
 ALPHAS = (0.1, 0.3, 1, 3, 10)
 POINTS = (3, 10, 30, 100, 300)
 SAMPLERS = ("old_inputs", "sketch", "inferred", "new_inputs", "uniform")
@@ -81,20 +99,22 @@ class FirstPaper:
     def errors(self, setting: Setting) -> list[float]:
         return [100 * (1 - final) for final in setting.finals(self.root)]
 
-    def page(self, figures: Path) -> dict[str, Any]:
-        self._draw_lines(figures / "separating-lines.png")
-        self._draw_sweeps(figures / "ionosphere-sweeps.png")
+    def parts(self, page: Page) -> dict[str, Any]:
+        self._draw_lines(page.figures / "separating-lines.png")
+        plotted = [setting for sweep in self._sweeps().values() for setting in sweep.values()]
+        if all(setting.runs(self.root) for setting in (*plotted, self.classic["joint"])):
+            self._draw_sweeps(page.figures / "ionosphere-sweeps.png")
         return {
             "seeds": self.seeds,
             "linear_seeds": self.linear["w*"].seeds,
-            "linear": table(
+            "linear": page.table(
                 ["Weights", "Paper", "Closed form", "Trained: first", "second"],
                 [
                     [name, paper, _vector(exact), *self._trained(self.linear[name])]
                     for name, (paper, exact, _) in LINEAR.items()
                 ],
             ),
-            "ionosphere": table(
+            "ionosphere": page.table(
                 ["Method", "Paper, one run", "Classic split", "Split as worded"],
                 [
                     [name, paper]
@@ -103,11 +123,17 @@ class FirstPaper:
                 ],
             ),
             "sweeps": "\n\n".join(
-                table([name, *map(str, sweep)], [["error, %", *self._spreads(sweep)]])
+                page.table([name, *map(str, sweep)], [["error, %", *self._spreads(sweep)]])
                 for name, sweep in self._sweeps().items()
             ),
-            "gap": self._gap,
-            "below": self._is_below,
+            "claims": page.table(
+                ["Claim on Ionosphere", "Keeps", "Difference", "Verdict"],
+                [self._compare(*claim, "**Holds.**", "**Does not hold.**") for claim in CLAIMS],
+            ),
+            "questions": page.table(
+                ["Our own question", "Keeps", "Difference", "Answer"],
+                [self._compare(*question, "Yes", "No") for question in QUESTIONS],
+            ),
         }
 
     def _sweeps(self) -> dict[str, dict[Any, Setting]]:
@@ -116,17 +142,17 @@ class FirstPaper:
     def _spreads(self, sweep: dict[Any, Setting]) -> list[str]:
         return [spread(self.errors(setting)) for setting in sweep.values()]
 
-    def _difference(self, first: str, second: str) -> tuple[float, float]:
-        """The mean and standard error of the first method's error minus the second's, by seed."""
-        differences = np.subtract(*(self.errors(self.classic[name]) for name in (first, second)))
-        return fmean(differences), stdev(differences) / math.sqrt(len(differences))
-
-    def _gap(self, first: str, second: str) -> str:
-        return "{:+.1f} ± {:.1f}".format(*self._difference(first, second))
-
-    def _is_below(self, first: str, second: str) -> bool:
-        mean, error = self._difference(first, second)
-        return mean < -2 * error
+    def _compare(
+        self, text: str, keeps: str, first: str, second: str, yes: str, no: str
+    ) -> list[str]:
+        """A table row. Joint training only has to be matched; any other method has to be beaten."""
+        errors = [self.errors(self.classic[name]) for name in (first, second)]
+        if not all(errors):
+            return [text, keeps, NOT_MEASURED, NOT_MEASURED]
+        differences = np.subtract(*errors)
+        mean, error = fmean(differences), stdev(differences) / math.sqrt(len(differences))
+        holds = mean <= 2 * error if second == "joint" else mean < -2 * error
+        return [text, keeps, f"{mean:+.1f} ± {error:.1f}", yes if holds else no]
 
     def _trained(self, setting: Setting) -> list[str]:
         weights = []
@@ -138,7 +164,7 @@ class FirstPaper:
                 older = kept["0/network/layers.0.weight"][0].numpy()
                 weight = theory.combine(older, weight, float(kept["0/share"]))
             weights.append(weight.tolist())
-        return [spread(column, digits=3) for column in zip(*weights, strict=True)]
+        return [spread(column, digits=3) for column in list(zip(*weights, strict=True)) or ((), ())]
 
     def _draw_lines(self, path: Path) -> None:
         data = gaussians(seed=0)

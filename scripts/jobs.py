@@ -28,8 +28,9 @@ class Setting:
         return root / job_name(self.overrides.split()) / f"seed={seed}"
 
     def runs(self, root: Path) -> list[Run]:
-        """Those that have finished."""
-        return [run for seed in range(self.seeds) for run in find_runs(self.folder(root, seed))]
+        """Every seed's run, or none until all have finished."""
+        runs = [run for seed in range(self.seeds) for run in find_runs(self.folder(root, seed))]
+        return runs if len(runs) == self.seeds else []
 
     def finals(self, root: Path) -> list[float]:
         return [run.results["final"] for run in self.runs(root)]
@@ -44,8 +45,8 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", default="", help="run only jobs whose overrides match this")
 
 
-def complete(settings: Sequence[Setting], root: Path, only: str = "") -> bool:
-    """Run what has not finished and matches `only`, on one thread. Say if all are now done."""
+def complete(settings: Sequence[Setting], root: Path, only: str = "") -> None:
+    """Run what has not finished and matches `only`, on one thread."""
     common = ["hardware=cpu", "hardware.threads=1", "run.progress=false"]
     common.append(f"run.initial_networks='{root / 'initial'}'")
     for setting in settings:
@@ -59,10 +60,6 @@ def complete(settings: Sequence[Setting], root: Path, only: str = "") -> bool:
                         _run(overrides.split() + common, folder)
             except Timeout:
                 continue  # another copy has it
-    missing = sum(setting.seeds - len(setting.runs(root)) for setting in set(settings))
-    if missing:
-        print(f"{missing} runs are unfinished, so the page is left as it is")
-    return not missing
 
 
 def _run(overrides: list[str], folder: Path) -> None:

@@ -1,8 +1,9 @@
 """Rebuild every table and figure of both papers, and write docs/papers.md.
 
-    python scripts/reproduce.py FOLDER [--quick] [--official-kmnist]
+    python scripts/reproduce.py FOLDER [--only PATTERN] [--quick] [--official-kmnist]
 
 It takes about an hour of one core. Run it again to go on, or twice at once to use two cores.
+A table cell or plot whose runs are not in FOLDER stays as it is.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from first_paper import FirstPaper
 from jobs import add_job_options, complete
-from pages import DOCS, render
+from pages import DOCS, Page
 from second_paper import SecondPaper
 
 from retain.core.errors import one_line_errors
@@ -33,14 +34,10 @@ def main() -> None:
     root: Path = arguments.folder
     first = FirstPaper(root, arguments.quick)
     second = SecondPaper(root, arguments.quick, arguments.official_kmnist)
-    settings = first.settings() + second.settings()
-    if not complete(settings, root, arguments.only):
-        return
-    docs = root if arguments.quick else DOCS
-    figures = docs / "figures"
-    figures.mkdir(exist_ok=True)
-    parts = {"first": first.page(figures), "second": second.page(figures)}
-    render(docs / "papers.md", quick=arguments.quick, **parts)
+    complete(first.settings() + second.settings(), root, arguments.only)
+    page = Page((root if arguments.quick else DOCS) / "papers.md")
+    page.figures.mkdir(exist_ok=True)
+    page.write(quick=arguments.quick, first=first.parts(page), second=second.parts(page))
 
 
 if __name__ == "__main__":

@@ -3,15 +3,17 @@
     python scripts/results.py FOLDER [--only PATTERN]
 
 It takes about two hours of one core. Run it again to go on, or twice at once to use two cores.
+A table cell or plot whose runs are not in FOLDER stays as it is.
 """
 
 import argparse
 import math
+from functools import partial
 from pathlib import Path
 from statistics import fmean, variance
 
 from jobs import Setting, add_job_options, complete
-from pages import DOCS, render, spread, table
+from pages import DOCS, NOT_MEASURED, Page, largest, spread
 
 from retain.core.errors import one_line_errors
 from retain.reporting import plots
@@ -21,6 +23,7 @@ SEEDS = 3
 DATA = {"MNIST": "split_mnist", "Fashion-MNIST": "split_fashion"}
 BUDGETS = (16384, 65536, 524288)
 ROW_BYTES = 784 + 4  # an image as uint8, and its label
+_GAUSSIANS = "strategy=class_gaussians scenario.steps=1"  # it never uses the network
 
 # Name: what it keeps of the old data, and its overrides. `frozen` trains the shared first network.
 METHODS = {
@@ -41,7 +44,14 @@ METHODS = {
         )
         for budget in BUDGETS
     },
-    "inferred": ("nothing", "strategy=distance"),
+    **{
+        f"Gaussians, {budget // 1024} KB a class": (
+            "statistics",
+            f"{_GAUSSIANS} strategy.bytes_per_class={budget}",
+        )
+        for budget in BUDGETS
+    },
+    "distance": ("nothing", "strategy=distance"),
     "replay": ("100 images a class", "strategy=replay"),
     "derpp": ("100 images a class, with outputs", "strategy=derpp"),
     "lwf": ("nothing", "strategy=lwf"),
@@ -49,11 +59,16 @@ METHODS = {
     "si": ("importances and old weights", "strategy=si"),
 }
 MNIST_ONLY = ("replay", "derpp", "lwf", "ewc", "si")  # checks against the literature
+
+
+def _seeds(method: str, data: str) -> int:
+    if method.startswith("Gaussians"):
+        return 1  # nothing in it is random
+    return 0 if method in MNIST_ONLY and data != "MNIST" else SEEDS
+
+
 CLASS_INCREMENTAL = {
-    (method, data): Setting(
-        f"experiment={experiment} {overrides}",
-        0 if method in MNIST_ONLY and data != "MNIST" else SEEDS,
-    )
+    (method, data): Setting(f"experiment={experiment} {overrides}", _seeds(method, data))
     for data, experiment in DATA.items()
     for method, (_, overrides) in METHODS.items()
 }
@@ -74,65 +89,80 @@ TUNING = {
         ("derpp", "class", "alpha", (0.01, 0.1, 1, 10)),
     )
     for value in values
+} | {
+    ("class_gaussians", "ridge", value): Setting(
+        f"{_VALIDATION} {_GAUSSIANS} strategy.ridge={value}", 1
+    )
+    for value in (0.1, 0.3, 1, 3)
 }
 
 
-def class_incremental_table(root: Path) -> str:
+def class_incremental_table(page: Page, root: Path) -> str:
     rows = []
-    for method, (keeps, _) in METHODS.items():
+    for method, (keeps, overrides) in METHODS.items():
         mnist = CLASS_INCREMENTAL[method, "MNIST"]
         scores = [spread(CLASS_INCREMENTAL[method, data].finals(root), 100) for data in DATA]
         forgetting = spread([run.results["forgetting"] for run in mnist.runs(root)], 100)
         seconds = spread(mnist.cpu_seconds(root), digits=0)
-        rows.append([method, keeps, f"{kept_bytes(mnist, root):,}", *scores, forgetting, seconds])
-    return table(["Method", "Keeps", "Bytes", *DATA, "Forgetting", "CPU seconds"], rows)
+        kept = largest([run.results["kept_bytes"] for run in mnist.runs(root)])
+        rows.append([method, keeps, kept, *scores, forgetting, seconds, f"`{overrides}`"])
+    return page.table(
+        ["Method", "Keeps", "Bytes", *DATA, "Forgetting", "CPU seconds", "Overrides"], rows
+    )
 
 
-def task_incremental_table(root: Path) -> str:
+def task_incremental_table(page: Page, root: Path) -> str:
     plain = TASK_INCREMENTAL["finetune"].finals(root)
     rows = []
     for method, setting in TASK_INCREMENTAL.items():
         finals = setting.finals(root)
-        error = math.sqrt((variance(finals) + variance(plain)) / len(plain))
-        gain = f"{100 * (fmean(finals) - fmean(plain)):+.1f} ± {100 * error:.1f}"
+        gain = NOT_MEASURED
+        if finals and plain:
+            error = math.sqrt((variance(finals) + variance(plain)) / len(plain))
+            gain = f"{100 * (fmean(finals) - fmean(plain)):+.1f} ± {100 * error:.1f}"
         rows.append([method, spread(finals, 100), "" if method == "finetune" else gain])
-    return table(["Method", "Accuracy", "Gain over finetune ± its standard error"], rows)
+    return page.table(["Method", "Accuracy", "Gain over finetune ± its standard error"], rows)
 
 
-def tuning_table(root: Path) -> str:
-    tried: dict[tuple[str, str], list[str]] = {}
+def tuning_table(page: Page, root: Path) -> str:
+    tried: dict[tuple[str, str], dict[float, list[float]]] = {}
     for (method, key, value), setting in TUNING.items():
-        tried.setdefault((method, key), []).append(
-            f"{value:g}: {spread(setting.finals(root), 100)}"
-        )
-    rows = [
-        [method, key, "; ".join(scores), f"{compose([f'strategy={method}'])['strategy'][key]:g}"]
-        for (method, key), scores in tried.items()
-    ]
-    return table(["Method", "Setting", "Value: validation accuracy", "Default"], rows)
+        tried.setdefault((method, key), {})[value] = setting.finals(root)
+    rows = []
+    for (method, key), finals in tried.items():
+        scores = "; ".join(f"{value:g}: {spread(each, 100)}" for value, each in finals.items())
+        default = compose([f"strategy={method}"])["strategy"][key]
+        rows.append([method, key, scores if all(finals.values()) else NOT_MEASURED, f"{default:g}"])
+    return page.table(["Method", "Setting", "Value: validation accuracy", "Default"], rows)
 
 
-def kept_bytes(setting: Setting, root: Path) -> int:
-    return max(run.results["kept_bytes"] for run in setting.runs(root))
+def leads_over_gaussians(page: Page, data: str) -> str:
+    sketch, control = (
+        [page.number("Method", f"{name}, {budget // 1024} KB a class", data) for budget in BUDGETS]
+        for name in ("sketch", "Gaussians")
+    )
+    return ", ".join(f"{score - max(control[: n + 1]):+.1f}" for n, score in enumerate(sketch))
 
 
-def draw_accuracy_against_bytes(root: Path) -> None:
+def draw_accuracy_against_bytes(page: Page) -> None:
     families = {
         "sampling a sketch": [name for name in METHODS if name.startswith("sketch")],
         "replay": [name for name in METHODS if name.startswith("replay")],
+        "Gaussians alone": [name for name in METHODS if name.startswith("Gaussians")],
         "derpp": ["derpp"],
-        "sampling inferred inputs": ["inferred"],
+        "distance": ["distance"],
         "joint": ["joint"],
         "finetune, lwf, ewc, si": ["finetune", "lwf", "ewc", "si"],
     }
     figure, all_axes = plots.new_figure(11, 4, columns=2)
     for axes, data in zip(all_axes, DATA, strict=True):
         for index, (family, methods) in enumerate(families.items()):
-            settings = [CLASS_INCREMENTAL[method, data] for method in methods]
             points = sorted(
-                (kept_bytes(s, root), 100 * fmean(s.finals(root))) for s in settings if s.seeds
+                (page.number("Method", method, "Bytes"), page.number("Method", method, data))
+                for method in methods
+                if CLASS_INCREMENTAL[method, data].seeds
             )
-            style = "o-" if index < 2 else "o"
+            style = "o-" if index < 3 else "o"
             axes.plot(*zip(*points, strict=True), style, color=plots.colour(index), label=family)
         axes.set_xscale("symlog", linthresh=1e5, linscale=0.5)
         axes.set(title=f"Split {data}", xlabel="bytes kept", ylabel="final accuracy, %")
@@ -145,9 +175,11 @@ def draw_accuracy_against_bytes(root: Path) -> None:
 def draw_forgetting(root: Path) -> None:
     labels = {
         "sketch, 64 KB a class": "retain, with a 64 KB sketch a class",
-        "inferred": "retain, keeping nothing",
+        "distance": "strategy=distance, keeping nothing",
         "finetune": "fine-tuning",
     }
+    if not all(CLASS_INCREMENTAL[method, "MNIST"].runs(root) for method in labels):
+        return
     figure, (axes,) = plots.new_figure(7.5, 2.8)
     for index, (method, label) in enumerate(labels.items()):
         matrices = [run.results["matrix"] for run in CLASS_INCREMENTAL[method, "MNIST"].runs(root)]
@@ -165,18 +197,18 @@ def main() -> None:
     arguments = parser.parse_args()
     root: Path = arguments.folder
     settings = [*TUNING.values(), *CLASS_INCREMENTAL.values(), *TASK_INCREMENTAL.values()]
-    if not complete(settings, root, arguments.only):
-        return
-    draw_accuracy_against_bytes(root)
-    draw_forgetting(root)
-    render(
-        DOCS / "results.md",
+    complete(settings, root, arguments.only)
+    page = Page(DOCS / "results.md")
+    page.write(
         seeds=SEEDS,
         task_seeds=TASK_INCREMENTAL["finetune"].seeds,
-        class_incremental=class_incremental_table(root),
-        task_incremental=task_incremental_table(root),
-        tuning=tuning_table(root),
+        class_incremental=class_incremental_table(page, root),
+        task_incremental=task_incremental_table(page, root),
+        tuning=tuning_table(page, root),
+        leads=partial(leads_over_gaussians, page),
     )
+    draw_accuracy_against_bytes(page)
+    draw_forgetting(root)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """The experiments of Huh (2022), and their part of the page."""
 
-import shutil
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+import numpy as np
 from jobs import Setting
-from pages import spread, table
+from matplotlib.image import imread
+from pages import Page, largest, spread
 
 from retain.reporting import plots
+from retain.reporting.runs import Run, find_runs
 
 STATISTICS = ("mean", "std", "min", "q1", "median", "q3", "max")
 PAPER = {
@@ -32,7 +33,9 @@ CONTROLS = {
     **{f"class order, {name}": f"{o} scenario.order=class" for name, o in METHODS.items()},
     "class order, sampling": "strategy=sampling scenario.order=class",
 }
+FASHION_CLASSES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot"
 DESCENTS = {"full batch": "null", "mini-batch of 32": "32", "single sample": "1"}
+_DESCENT_TABLE = "Accuracy after the last epoch"
 
 
 class SecondPaper:
@@ -77,12 +80,14 @@ class SecondPaper:
         groups = (*self.streams.values(), self.controls, {"": self.best}, *self.descents.values())
         return [setting for group in groups for setting in group.values()]
 
-    def page(self, figures: Path) -> dict[str, Any]:
-        (first, *_) = self.streams["fashion"]["backward query"].runs(self.root)
-        shutil.copyfile(first.pictures()["queries"], figures / "queries.png")
-        self._draw_descents(figures / "descents.png")
+    def parts(self, page: Page) -> dict[str, Any]:
+        for run in self._first_runs("fashion")["backward query"]:
+            _draw_queries(run, page.figures / "queries.png", self.quick)
+        if all(s.runs(self.root) for by_name in self.descents.values() for s in by_name.values()):
+            self._draw_descents(page.figures / "descents.png")
         for data in self.streams:
-            self._draw_stream(data, figures / f"{data}-stream.png")
+            if all((runs := self._first_runs(data)).values()):
+                self._draw_stream(data, runs, page.figures / f"{data}-stream.png")
         columns = ("initial", "mean", "std", "min")
         controls = {
             **self.streams["fashion"],
@@ -92,21 +97,21 @@ class SecondPaper:
         return {
             "seeds": self.seeds,
             "official_kmnist": self.official_kmnist,
-            "tables": {data: self._statistics(data) for data in self.streams},
-            "controls": table(
-                ["Fashion-MNIST stream", *columns, "at the end", "bytes kept"],
+            "tables": {data: self._statistics(page, data) for data in self.streams},
+            "controls": page.table(
+                ["Control", *columns, "at the end", "bytes kept"],
                 [
                     [
                         name,
                         *(spread(self._values(setting, key), digits=3) for key in columns),
                         spread(setting.finals(self.root), digits=3),
-                        self._kept(setting),
+                        largest([run.results["kept_bytes"] for run in setting.runs(self.root)]),
                     ]
                     for name, setting in controls.items()
                 ],
             ),
-            "descents": table(
-                ["Accuracy after the last epoch", *DESCENTS],
+            "descents": page.table(
+                [_DESCENT_TABLE, *DESCENTS],
                 [
                     [
                         self._title(data),
@@ -115,10 +120,11 @@ class SecondPaper:
                     for data, by in self.descents.items()
                 ],
             ),
-            "descent": lambda data, name: self.descents[data][name].finals(self.root)[0],
-            "fashion": lambda name, key="mean": fmean(self._values(controls[name], key)),
-            "kmnist": lambda name, key="mean": fmean(
-                self._values(self.streams["kmnist"][name], key)
+            # The verdicts read the tables, so that they too survive a partial run.
+            "descent": lambda data, name: page.number(_DESCENT_TABLE, self._title(data), name),
+            "fashion": lambda name, key="mean": page.number("Control", name, key),
+            "kmnist": lambda name, key="mean": page.number(
+                self._title("kmnist"), key, f"{name}, ours"
             ),
         }
 
@@ -130,32 +136,40 @@ class SecondPaper:
     def _values(self, setting: Setting, key: str) -> list[float]:
         return [run.results["stream"][key] for run in setting.runs(self.root)]
 
-    def _kept(self, setting: Setting) -> str:
-        return f"{max(run.results['kept_bytes'] for run in setting.runs(self.root)):,}"
+    def _first_runs(self, data: str) -> dict[str, list[Run]]:
+        """Seed 0 of each method on a stream."""
+        return {name: find_runs(s.folder(self.root, 0)) for name, s in self.streams[data].items()}
 
-    def _statistics(self, data: str) -> str:
+    def _statistics(self, page: Page, data: str) -> str:
         columns = {}
         for name, setting in self.streams[data].items():
             if name in PAPER[data]:
-                columns[f"{name}, paper"] = ["", *PAPER[data][name], "5,000"]
+                columns[f"{name}, paper"] = ["", *map(str, PAPER[data][name]), "5,000"]
             ours = [
                 spread(self._values(setting, key), digits=3) for key in ("initial", *STATISTICS)
             ]
-            columns[f"{name}, ours"] = [*ours, f"{self._values(setting, 'count')[0]:,}"]
+            columns[f"{name}, ours"] = [*ours, largest(self._values(setting, "count"))]
         rows = zip(("initial", *STATISTICS, "evaluations"), *columns.values(), strict=True)
-        return table(["", *columns], list(rows))
+        return page.table([self._title(data), *columns], list(rows))
 
-    def _draw_stream(self, data: str, path: Path) -> None:
-        runs = {name: setting.runs(self.root) for name, setting in self.streams[data].items()}
-        figure, (curves, boxes) = plots.new_figure(11, 3.6, columns=2)
-        plots.curves(curves, {name: each[:1] for name, each in runs.items()})
-        curves.set(ylabel="test accuracy", title="Seed 0")
-        for line in curves.legend(loc="lower right").get_lines():
-            line.set_linewidth(2)
-        scores = {k: [s[-1] for run in v for _, s in run.curve()[1:]] for k, v in runs.items()}
+    def _draw_stream(self, data: str, runs: dict[str, list[Run]], path: Path) -> None:
+        """A panel for each method, since their curves would hide each other."""
+        figure, (*panels, boxes) = plots.new_figure(12, 3.4, columns=len(runs) + 1)
+        scores = {}
+        for index, (axes, (name, (run,))) in enumerate(zip(panels, runs.items(), strict=True)):
+            (start, _), *curve = run.curve()
+            scores[name] = [tasks[-1] for _, tasks in curve]
+            seen = [(count - start) / 1000 for count, _ in curve]
+            axes.plot(seen, scores[name], color=plots.colour(index), linewidth=0.5)
+            axes.set(title=name, xlabel="thousands of samples streamed")
+            axes.grid(axis="y", alpha=0.3)
+        every_score = np.concatenate(list(scores.values()))
+        for axes in panels:
+            axes.set_ylim(every_score.min() - 0.01, every_score.max() + 0.01)
+        panels[0].set_ylabel("test accuracy")
         plots.boxes(boxes, scores)
-        boxes.set(xlabel="test accuracy", title="All evaluations of all seeds")
-        figure.suptitle(self._title(data))
+        boxes.set(xlabel="test accuracy", title="All evaluations")
+        figure.suptitle(f"{self._title(data)}, seed 0")
         figure.savefig(path, dpi=100)
 
     def _draw_descents(self, path: Path) -> None:
@@ -165,3 +179,13 @@ class SecondPaper:
             axes.set(title=self._title(data), ylabel="test accuracy")
         all_axes[0].legend()
         figure.savefig(path, dpi=100)
+
+
+def _draw_queries(run: Run, path: Path, are_digits: bool) -> None:
+    names = list("0123456789") if are_digits else FASHION_CLASSES.split()
+    strip = imread(run.pictures()["queries"])
+    figure, (axes,) = plots.new_figure(9, 1.25)
+    axes.imshow(strip)
+    axes.set_xticks((np.arange(len(names)) + 0.5) * strip.shape[1] / len(names), names)
+    axes.set(yticks=[], frame_on=False)
+    figure.savefig(path, dpi=100)
