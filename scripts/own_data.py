@@ -1,6 +1,6 @@
-"""Measure the file commands and the Python API on real data, and rewrite their docs page.
+"""Measure the file commands on four tables, and rewrite their part of the results page.
 
-python scripts/own_data.py FOLDER [--seeds 3] [--only tables|chain|images] [--validation]
+python scripts/own_data.py FOLDER [--seeds 3] [--only tables|chain] [--validation]
 
 A finished measurement is kept in FOLDER, so the same command goes on where it stopped.
 """
@@ -17,7 +17,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import own_images
 import torch
 from own_tables import TABLES, Shift
 from pages import DOCS, replace_block, spread, table
@@ -165,20 +164,11 @@ def chain_block(runs: Results) -> str:
     )
 
 
-def images_block(results: dict[str, Results]) -> str:
-    rows = [
-        [name if way == "before" else "", way, *cells(runs, way)]
-        for name, runs in results.items()
-        for way in ("before", *own_images.WAYS)
-    ]
-    return table(["Network", "Update", "Classes 0–4", "Classes 5–9", "Mean"], rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", choices=["tables", "chain", "images"])
+    parser.add_argument("--only", choices=["tables", "chain"])
     parser.add_argument("--validation", action="store_true", help="use no test rows; only print")
     options = parser.parse_args()
     folder = options.folder / "validation" if options.validation else options.folder
@@ -201,10 +191,6 @@ def main() -> None:
         blocks["chain"] = chain_block(
             over_seeds("chain", partial(on_table, measure_chain, "elec2"))
         )
-    if options.only in (None, "images"):
-        measure = partial(own_images.measure, validation=options.validation)
-        results = {n: over_seeds(n.split()[0], partial(measure, n)) for n in own_images.NETWORKS}
-        blocks["images"] = images_block(results)
     for name, block in blocks.items():
         if options.validation:
             print(f"\n{block}")

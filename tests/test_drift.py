@@ -96,3 +96,14 @@ def test_rough_samples_become_rows_that_the_schema_could_give():
     assert (repaired[:, None, date] - real[:, date]).abs().amax(2).amin(1).median() < 1e-5
     assert set(towns.unique().tolist()) == {0, 1} and towns.sum(1).max() == 1
     assert torch.allclose(layout.repaired(real), real, atol=1e-5)
+
+
+def test_a_rise_carries_over_to_a_season_that_the_new_rows_lack():
+    def sales(first, last, rise):
+        days = pd.date_range(first, last).repeat(2)
+        return pd.DataFrame({"day": days, "y": rise - np.cos(days.day_of_year / 365 * 2 * np.pi)})
+
+    model = retain.fit(sales("2020-01-01", "2020-12-31", 0), "y", epsilon=None, overrides=SMALL)
+    model = model.update(sales("2021-01-01", "2021-03-31", 1), **EXACT)
+    assert model.evaluate(sales("2021-06-01", "2021-08-31", 1))["mae"] < 0.2
+    assert model.evaluate(sales("2020-06-01", "2020-08-31", 0))["mae"] < 0.2

@@ -17,6 +17,10 @@ from retain.strategies.sampling import Sampling
 from retain.tables import Schema
 from retain.tables.inputs import LINEAR_RANGE, Category, Scaled, part_of
 
+_OUTLOOK_ROWS = 1024
+_OUTLOOK_EVERY = 7  # samples
+_OTHER_SEASON = 0.1  # a distance in the yearly waves, of about twelve days
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -47,18 +51,10 @@ class Layout:
                 trends.setdefault(one.column, place)
         return list(trends.values())
 
-    @property
-    def numbers(self) -> list[int]:
+    def places(self, *parts: str) -> list[int]:
+        """The scaled inputs whose part begins with one of these, such as "year"; "" gives all."""
         inputs = enumerate(self.schema.encoding, self.offset)
-        return [place for place, one in inputs if isinstance(one, Scaled)]
-
-    @property
-    def waves(self) -> list[int]:
-        """The inputs that tell a date's place in the year, the week or the day."""
-        inputs = enumerate(self.schema.encoding, self.offset)
-        return [
-            n for n, one in inputs if isinstance(one, Scaled) and one.part not in ("value", "days")
-        ]
+        return [n for n, one in inputs if isinstance(one, Scaled) and one.part.startswith(parts)]
 
     def column_of(self, place: int) -> list[int]:
         """All the inputs that come from the same column as this one."""
@@ -119,6 +115,47 @@ class HeldNetwork(nn.Module):
         return self.network(self.layout.held(inputs))
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """What a regression should predict from now on, in seasons that the new rows lack.
+
+    No row is both that late and of that season, so the network could give anything there. It is
+    taught the old answer for the season, plus the shift that the new rows show.
+    """
+
+    days: list[int]  # the inputs of the trend
+    latest: Tensor  # their values in the latest row
+    year: list[int]  # the inputs of the season
+    seasons: Tensor  # their values in some of the new rows
+    shift: Tensor
+
+    @classmethod
+    def of(cls, rows: Rows, teacher: HeldNetwork, layout: Layout, trend: int) -> "Outlook | None":
+        date = set(layout.column_of(trend))
+        days, year = (sorted(date & set(layout.places(part))) for part in ("days", "year"))
+        if not year:
+            return None
+        order = rows.inputs[:, trend].argsort()
+        some = rows[order[:: 1 + len(rows) // _OUTLOOK_ROWS]]
+        errors = some.targets - teacher(some.inputs)
+        by_period = torch.stack([period.mean(0) for period in errors.chunk(8)])
+        # A shift that varies over the new period may be seasonal itself, and counts for less.
+        shift = by_period.mean(0) ** 3 / by_period.square().mean(0).clamp_min(1e-12)
+        return cls(
+            days, rows.inputs[order[-1], days], year, some.inputs[:, year].unique(dim=0), shift
+        )
+
+    def extended(self, term: Term) -> Term:
+        """With some of its samples moved to the latest date."""
+        inputs, targets = term.inputs.clone(), term.targets.clone()
+        some = torch.arange(0, len(inputs), _OUTLOOK_EVERY, device=inputs.device)
+        distances = torch.cdist(inputs[:, self.year][some], self.seasons).amin(1)
+        moved = some[distances > _OTHER_SEASON]
+        inputs[moved[:, None], self.days] = self.latest
+        targets[moved] += self.shift
+        return replace(term, inputs=inputs, targets=targets)
+
+
 class TableSampling(Sampling):
     """Sampling that can go on over several runs, since it is given its teacher.
 
@@ -136,11 +173,17 @@ class TableSampling(Sampling):
         assert self.fixed_inputs is not None
         samples = self.teacher.layout.repaired(self.fixed_inputs.cpu())
         self.fixed_inputs = self._with_backdated(samples, task).to(task.rows.inputs.device)
+        trend = self.teacher.layout.overtaken(task.rows.inputs)
+        self._outlook = None
+        if trend is not None and task.objective.classes is None:
+            self._outlook = Outlook.of(task.rows, self.teacher, self.layout, trend)
         self._weights = list(task.model.parameters())
         self._anchors: list[Tensor] = list(self.teacher.parameters())
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
         labelled, *replayed = super().terms(task, batch)
+        if self._outlook:
+            replayed = list(map(self._outlook.extended, replayed))
         if any(column.retired for column in self.layout.schema.columns):
             replayed = [replace(term, inputs=self.layout.held(term.inputs)) for term in replayed]
         return [labelled, *replayed]
@@ -162,7 +205,7 @@ class TableSampling(Sampling):
         drawn = new.inputs[draw_evenly(len(new), half)]
         moved = old.held(drawn)
         # Other numbers may follow the date, so each is as likely to come from the past too.
-        numbers = old.numbers
+        numbers = old.places("")
         is_swapped = torch.rand(half, len(numbers)) < 0.5
         moved[:, numbers] = samples[:half, numbers].where(is_swapped, moved[:, numbers])
         # Mostly recent dates, which are the most like the new rows and the first to be forgotten.
@@ -170,5 +213,6 @@ class TableSampling(Sampling):
         moved[:, trend] = last - (last - first) * torch.rand(half) ** 2
         old.match_waves(moved)
         # Some keep their season, so that a change is put down to time and outlasts that season.
-        moved[::2, old.waves] = drawn[::2, old.waves]
+        waves = old.places("year", "week", "day_")
+        moved[::2, waves] = drawn[::2, waves]
         return torch.cat([moved, samples[half:]])
