@@ -101,7 +101,7 @@ def measure(name: str, seed: int, folder: Path, scored: str) -> dict[str, list[f
         "sketch": in_updates(1, sketch),
         "no sketch": in_updates(1, None),
     }
-    if name == "cnn":
+    if name == "cnn" and scored == "validation":  # which chose features as the default
         results["sketch of the pixels"] = in_updates(1, retain.sketch(*old))
     if is_pretrained:
         results |= {

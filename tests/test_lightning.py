@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import lightning
+import pytest
 from test_api import NEW, OLD, accuracy, mlp, trained
 
 import retain
@@ -12,6 +13,8 @@ def test_an_update_in_a_trainer_of_ones_own():
     module = retain.UpdateModule(model, *NEW, sketch=retain.sketch(*OLD), lr=0.02)
     lightning.Trainer(max_epochs=40, accelerator="cpu", barebones=True).fit(module)
     assert accuracy(module.model, *OLD) > 0.95 and accuracy(module.model, *NEW) > 0.95
+    lightning.Trainer(max_epochs=1, accelerator="cpu", barebones=True).fit(module)
+    assert module.sketch.rows == pytest.approx(300, abs=80)  # and not 420, with the new rows twice
     assert module.sketch.classes == [0, 1, 2, 3, 4] and model[-1].out_features == 3
 
 

@@ -126,7 +126,7 @@ def test_each_row_is_encoded_once():
     model[0].register_forward_pre_hook(lambda _, given: counts.append(len(given[0])))
     loader = DataLoader(TensorDataset(inputs, labels), 16)
     retain.update(model, loader, overrides=["training.steps=20"])
-    assert counts == [4, 16, 16, 8]  # the first few find the cut
+    assert counts == [4, 16, 16, 8, 4]  # the first few find the cut, and check the result
 
 
 @pytest.mark.parametrize(("has_sketch", "floor"), [(False, 0.75), (True, 0.9)])

@@ -69,8 +69,9 @@ def test_arrays_serve_too_and_shuffled_targets_are_refused():
         retain.update(model, new, old @ [1, 2], sketch=sketch)
     with pytest.raises(retain.RetainError, match="sketch"):
         retain.update(model, new, new @ [1, 2])
-    with pytest.raises(retain.RetainError, match="for an estimator"):
-        retain.update(nn.Linear(2, 1), new, new @ [1, 2], sketch=retain.sketch(pd.DataFrame(old)))
+    with pytest.raises(retain.RetainError, match="only numbers"):
+        words = retain.sketch(pd.DataFrame(old).assign(colour="red"))
+        retain.update(nn.Linear(2, 1), new, new @ [1, 2], sketch=words)
 
 
 def test_a_frame_comes_back_with_its_values_and_types_and_rare_values_are_not_stored():

@@ -60,4 +60,4 @@ def _check_outputs(command: str, options: dict[str, Any], overwrite: bool) -> No
             "export": "graph" if output.suffix.lower() == ".onnx" else "state dict",
         }[command]
         inputs = [v for k, v in options.items() if isinstance(v, Path) and k != "output"]
-        require_replaceable(output, kind, overwrite, inputs)
+        require_replaceable(output, kind, overwrite, inputs, options.get("keep", ()))

@@ -16,16 +16,17 @@ REPORT_FILES = ("report.html", "table.tex", "summary.csv", "seeds.csv")
 _KINDS = {
     "model": rb'.{8}\{.*"retain_format"',
     "sketch": rb'.{8}\{.*"header":\{',
-    "state dict": rb'.{8}\{"|PK\x03\x04.{26}[^/]*/data\.pkl',
+    # An export is a plain dict that starts at layer 0, unlike a checkpoint or a `state_dict()`.
+    "state dict": rb'.{8}\{"0\.|PK\x03\x04.{26,200}\x80\x02\}q\x00\(?X.{4}0\.weight',
     "graph": rb"\x08.\x12\x06retain",
-    "predictions file": rb"([^\n]*,)?prediction(,\"?probability_[^\n]*)?\r?\n",
+    "predictions file": rb"((?:%s),)*prediction(,\"?probability_[^\n]*)?\r?\n",
     "report": rb"setting,seeds?,metric,|% Needs \\usepackage|<!doctype html>.*retain report<",
 }
 _LONGEST_HEADER = 10**8  # that safetensors allows
 
 
-def kind_of_file(path: Path) -> str | None:
-    """Which of retain's outputs this is, by its content."""
+def kind_of_file(path: Path, kept: Iterable[str] = ()) -> str | None:
+    """Which of retain's outputs this is, by its content. Predictions may follow `kept` columns."""
     if path.is_dir():
         return "model folder" if (path / FOLDER_SKETCH).is_file() else None
     with path.open("rb") as file:
@@ -33,11 +34,19 @@ def kind_of_file(path: Path) -> str | None:
         if start[8:9] == b"{":
             file.seek(0)
             start = file.read(8 + min(int.from_bytes(start[:8], "little"), _LONGEST_HEADER))
-    return next((kind for kind, begins in _KINDS.items() if re.match(begins, start, re.S)), None)
+    names = "|".join(f'"?(?i:{re.escape(name)})"?' for name in ("file", *kept))
+    patterns = {
+        k: begins.replace(b"%s", names.encode(errors="replace")) for k, begins in _KINDS.items()
+    }
+    return next((kind for kind, begins in patterns.items() if re.match(begins, start, re.S)), None)
 
 
 def require_replaceable(
-    output: str | Path, kind: str, overwrite: bool = False, inputs: Iterable[Path] = ()
+    output: str | Path,
+    kind: str,
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
+    kept: Iterable[str] = (),
 ) -> None:
     """Without `overwrite`, an output may replace only an earlier output of the same `kind`."""
     target, is_folder = real_path(output), kind == "model folder"
@@ -51,7 +60,7 @@ def require_replaceable(
         if not overwrite and any(path.exists() and target.samefile(path) for path in inputs):
             raise RetainError(f"the output {output} is also an input; {advice}")
         is_empty = not (any(target.iterdir()) if is_folder else target.stat().st_size)
-        if not overwrite and not is_empty and kind_of_file(target) != kind:
+        if not overwrite and not is_empty and kind_of_file(target, kept) != kind:
             raise RetainError(f"the output {output} exists and is not a {kind} of retain; {advice}")
     try:
         tempfile.TemporaryFile(dir=target.parent).close()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from retain.core.errors import RetainError
@@ -24,12 +25,12 @@ def call(model: nn.Module, inputs: Inputs) -> Tensor:
 
 
 def logits_of(outputs: Any) -> Tensor:
-    """The tensor itself, the entry "logits", or the first of several."""
+    """The tensor itself, the entry "logits", or the only tensor in a tuple."""
     if isinstance(outputs, Mapping):
         outputs = outputs.get("logits")
     elif hasattr(outputs, "logits"):
         outputs = outputs.logits
-    elif isinstance(outputs, tuple | list) and outputs:
+    elif isinstance(outputs, tuple | list) and sum(map(torch.is_tensor, outputs)) == 1:
         outputs = outputs[0]
     if not isinstance(outputs, Tensor):
         raise RetainError(

@@ -4,6 +4,7 @@ import copy
 import inspect
 from types import MethodType
 
+import torch
 from torch import nn
 
 from retain.core.errors import RetainError, one_line
@@ -15,6 +16,8 @@ def bare(model: nn.Module) -> nn.Module:
     """Without the wrappers of `torch.compile` and of parallel training."""
     if not isinstance(model, nn.Module):
         raise RetainError(f"the model should be a torch.nn.Module, not a {type(model).__name__}")
+    if isinstance(model, torch.jit.ScriptModule):
+        raise RetainError("a TorchScript model cannot be changed; pass the module it was made from")
     inner = model.module if isinstance(model, _PARALLEL) else getattr(model, "_orig_mod", model)
     return model if inner is model else bare(inner)
 

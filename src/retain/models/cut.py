@@ -59,10 +59,12 @@ class Cut:
         return fingerprint(v for k, v in self.model.state_dict().items() if not k.startswith(own))
 
     def install(self, top: nn.Module) -> None:
-        """Put a trained copy of the top into the model."""
-        for place, name in enumerate(self.names):
-            if name:
-                self.model.set_submodule(name, top.get_submodule(str(place)))
+        """Give the model the weights of a trained copy of the top, under any name that it has."""
+        for own, trained in zip(self.top.modules(), top.modules(), strict=True):
+            for name, values in trained.named_parameters(recurse=False):
+                setattr(own, name, values)
+            if isinstance(own, nn.Linear):
+                own.out_features = len(own.weight)
 
 
 def find_cut(model: nn.Module, inputs: Inputs, layer: str | None = None) -> Cut | None:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from retain.core.errors import RetainError
+from retain.models.head import add_classes
 
 LabelNames = Sequence[str] | Mapping[int, str]
 
@@ -39,7 +40,10 @@ def names_of_classes(
 
 def record_classes(model: nn.Module, before: int, after: int, names: dict[int, str] | None) -> None:
     """So that the model is saved, and its loss computed, with `after` outputs."""
-    for module in model.modules():
+    for name, module in model.named_modules():
+        # The auxiliary heads of GoogLeNet and Inception run only in training.
+        if "aux" in name.lower() and isinstance(module, nn.Linear) and len(module.weight) == before:
+            add_classes(module, after)
         for count in {"num_classes", "num_labels"} & vars(module).keys():
             if getattr(module, count) == before:
                 setattr(module, count, after)

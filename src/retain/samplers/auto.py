@@ -44,6 +44,7 @@ class Auto(SketchSampler):
     ) -> None:
         super().__init__(bytes_per_class, epsilon)
         self.inferred, self.doubt = Inferred(), doubt
+        self.old_rows: int | None = None  # how many the teacher has learned, if that is known
 
     def begin_task(self, task: Task) -> None:
         rows, self.inferred_share = task.rows, 1.0
@@ -89,7 +90,9 @@ class Auto(SketchSampler):
         themselves would bring each row into a private sketch a second time.
         """
         sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
-        count = min(round(sketch.rows * task.old_share / (1 - task.old_share)), _MOST_ROWS)
+        # Beside a known number of old rows, their share would give the exact count of new ones.
+        count = self.old_rows or round(sketch.rows * task.old_share / (1 - task.old_share))
+        count = min(count, _MOST_ROWS)
         has_old_rows = task.old_classes is None or bool(task.old_classes[sketch.classes].any())
         if not count or not has_old_rows:
             return

@@ -18,6 +18,7 @@ from retain.sketching.borrowing import borrowing_from, grain_of
 from retain.sketching.mixture import normal_rows
 
 Epsilon = Annotated[float, Field(ge=EPSILON_RANGE[0], le=EPSILON_RANGE[1], strict=True)]
+_PROBE_ROWS = 1024
 
 
 class SketchSampler(Sampler):
@@ -46,6 +47,8 @@ class SketchSampler(Sampler):
         new, old = task.new_classes, task.old_classes
         adds_classes = new is not None and old is not None and bool((new & ~old).any())
         self._grain = grain_of(sketch.mixtures, sketch.width) if adds_classes else None
+        self._bounds = None if _teacher_takes(task, self._source) else task.input_range
+        self._grain = None if self._bounds else self._grain
         small = sketch.small_classes if task.objective.classes else []
         # In many dimensions, the samples beyond the teacher's boundary are the useful ones.
         checked = [label for label in small if sketch.mixtures[label].rows > sketch.width]
@@ -55,6 +58,8 @@ class SketchSampler(Sampler):
         """A class that is a single Gaussian spills over the teacher's boundary, to where the
         teacher has met no rows and only guesses. Such samples give way to copies of the others."""
         inputs, labels = self._source.sample_labelled(len(batch))
+        if self._bounds:
+            inputs = inputs.clamp(*self._bounds)
         if len(self._checked_classes):
             mask = task.old_mask if task.heads is None else task.mask_for(labels)
             answers = task.objective.decide(task.old_outputs(inputs), mask)
@@ -87,6 +92,16 @@ class SketchSampler(Sampler):
         self.kept = sketch.tensors()
         # As the sketch counts them: an exact count must not be stored beside a private sketch.
         self.added_rows = sketch.rows - (old.rows if old else 0)
+
+
+def _teacher_takes(task: Task, sketch: Sketch) -> bool:
+    """A private sketch knows no ranges, and a model may index by a column or take its log."""
+    if sketch.epsilon is None or task.inputs_are_features:
+        return True
+    try:
+        return bool(task.old_outputs(sketch.sample(_PROBE_ROWS, seed=0)).isfinite().all())
+    except (IndexError, RuntimeError):
+        return False
 
 
 def _labels(task: Task) -> Tensor | None:

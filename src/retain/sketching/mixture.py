@@ -63,6 +63,12 @@ class Mixture:
     def variance(self) -> Tensor:
         return self._moments[1]
 
+    def rescaled(self, scale: Tensor, shift: Tensor) -> "Mixture":
+        """The mixture of `scale · row + shift`, for a positive scale."""
+        low, high = (bound * scale + shift for bound in (self.columns.low, self.columns.high))
+        error = {} if self.error is None else {"error": self.error * scale}
+        return Mixture(self.stored | Columns(low, high, self.columns.group).tensors() | error)
+
     def code_moments(self) -> tuple[Tensor, Tensor]:
         """The mean and covariance of the codes, over all components."""
         shares = self.sizes / self.sizes.sum()

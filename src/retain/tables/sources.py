@@ -103,11 +103,13 @@ class Source:
         for column in [] if self.images else schema.columns:
             if column.name not in table:
                 continue
+            # An empty column counts for nothing, whichever kind a later table has given it.
             if column.kind in ("number", "date"):
-                columns.append(_float_codes(column.values(table)))
+                values = column.values(table)
+                columns += [] if np.isnan(values).all() else [_float_codes(values)]
             elif column.kind == "category":
                 labels = column.labels(table, ())
-                columns.append(_codes([*labels.keys, ""])[labels.codes])
+                columns += [_codes([*labels.keys, ""])[labels.codes]] if labels.keys else []
             elif column.kind == "text":
                 columns.append(_codes(schema.texts(table, column.name)))
         for codes in columns:  # one step of a multiplicative hash, for all rows at once

@@ -19,6 +19,7 @@ from retain.tables.table import Table, listed, quoted
 TaskType = Literal["classification", "regression"]
 _MOST_LIKELY_CLASSES = 20
 _STRAY_SHARE = 0.01  # more outliers than this are data, unless they are a code such as -9999
+_FEWEST_FOR_A_NEW_SCALE = 20
 _ABSURD = 1e4  # in standard deviations of the first table's targets
 
 
@@ -80,7 +81,10 @@ class Target(Stored):
             filled = ~np.isnan(values)
             distances = np.abs(self._scaled(values[filled]))
             absurd = distances > _ABSURD
-            absurd &= absurd.sum() <= max(1, _STRAY_SHARE * len(table)) < filled.sum()
+            if 2 * absurd.sum() >= len(absurd):  # these are data, if there are enough to say so
+                mistaken[filled] = absurd & (len(absurd) < _FEWEST_FOR_A_NEW_SCALE)
+                table.refuse(self.target, mistaken, "is far beyond every target learned so far")
+                absurd[:] = False
             mistaken[filled] = absurd | (_mistakes(values[filled]) & (distances > LINEAR_RANGE))
         return mistaken
 

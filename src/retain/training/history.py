@@ -9,7 +9,7 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 from retain.core.errors import RetainError
 from retain.sketching import Sketch
 
-FRAME_KEY = "frame"  # in the metadata of a DataFrame's sketch, which serves an estimator
+FRAME_KEY = "frame"  # in the metadata of a DataFrame's sketch
 _KEY = "history"
 _STORED = TypeAdapter(tuple[PositiveInt | None, tuple[int, ...] | None])
 

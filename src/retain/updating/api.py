@@ -1,12 +1,12 @@
 """`retain.sketch` and `retain.update`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from retain.core.errors import RetainError
 from retain.core.networks import standard_torch
@@ -18,7 +18,7 @@ from retain.strategies.base import Strategy
 from retain.training.history import FRAME_KEY, History
 from retain.updating.arrays import TaskName, read_rows, stream_rows
 from retain.updating.encoding import Encoding
-from retain.updating.mismatch import refuse_mismatch
+from retain.updating.mismatch import refuse_mismatch, refuse_unscaled_bytes
 from retain.updating.network import Update, update_network
 from retain.updating.settings import UpdateSettings
 from retain.updating.working_copy import WorkingCopy
@@ -39,10 +39,9 @@ def sketch(
     """Summarise the old data while it exists, in the form in which the model takes it.
 
     `inputs` is an array, a tensor, a dict of those, a DataFrame, or a Dataset or DataLoader of
-    (input, target) or of dicts with "labels".
-    With `model`, images and texts are sketched as the features that
-    enter its top, which begins at `layer` if that is given. Integer targets are classes, and each
-    gets `bytes_per_class`. Regression targets are not kept. The sketch is
+    (input, target) or of dicts with "labels". With `model`, images and texts are sketched as the
+    features that enter its top, which begins at `layer` if that is given. Integer targets are
+    classes, and each gets `bytes_per_class`. Regression targets are not kept. The sketch is
     differentially private at `epsilon`, and so differs on every call; None makes it exact.
     """
     if model is None and layer is not None:
@@ -55,12 +54,12 @@ def sketch(
         return sketch_frame(
             inputs, targets, task, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed
         )
-    torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
+    if epsilon is None:
+        torch.default_generator.manual_seed(seed)  # a Dataset may augment its rows at random
+    else:
+        torch.default_generator.seed()  # under a known seed, one row would shift the others' draws
     encoding = Encoding(None if model is None else bare(model), layer)
-    batches = (
-        (rows, None if given is None or given.is_floating_point() else given)
-        for rows, given in stream_rows(inputs, targets, task, encoding)
-    )
+    batches = _labelled(stream_rows(inputs, targets, task, encoding), encoding)
     made = Sketch.from_batches(batches, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed)
     return replace(made, metadata=encoding.metadata)
 
@@ -121,19 +120,19 @@ def update(
 
         return update_estimator(model, inputs, targets, history, check, settings, force)
     if sketch is not None and FRAME_KEY in sketch.metadata:
-        raise RetainError(
-            "this sketch of a DataFrame is for an estimator; for a network, "
-            "give retain.sketch model= too"
-        )
+        from retain.updating.refitting import as_array_sketch
+
+        history = replace(history, sketch=(sketch := as_array_sketch(sketch)))
     updated = copied(model)
-    torch.default_generator.manual_seed(seed)  # a loader may shuffle, and a Dataset augment
+    torch.default_generator.manual_seed(seed)  # a Dataset may augment its rows at random
     encoding = Encoding(network := bare(updated), layer, sketch)
     rows = read_rows(inputs, targets, task, encoding)
     check = None if check is None else _check_rows(check, rows, encoding)
     working = WorkingCopy(encoding.cut.top if encoding.cut else updated, rows)
     if task is None:
-        working.require_clear_task()
+        working.require_clear_task(rows.targets)
     if not force:
+        refuse_unscaled_bytes(encoding, working.objective.classes is not None)
         refuse_mismatch(working, rows, history)
     names = names_of_classes(network, *working.widths, label_names)
     given = None if isinstance(strategy, str) else strategy
@@ -144,7 +143,26 @@ def update(
         encoding.cut.install(result.model)
         result = replace(result, model=updated.eval())
     record_classes(bare(result.model), *working.widths, names)
+    if encoding.cut and encoding.probe_outputs()[0].numel() != working.widths[1]:
+        raise RetainError("the model's forward fixes its number of outputs, so it cannot gain any")
     return replace(result, history=result.history.with_metadata(encoding.metadata))
+
+
+def _labelled(
+    batches: Iterable[tuple[Tensor, Tensor | None]], encoding: Encoding
+) -> Iterator[tuple[Tensor, Tensor | None]]:
+    """Without regression targets. Wrong labels must show now, while the old rows exist."""
+    classes = None
+    for rows, targets in batches:
+        labels = None if targets is None or targets.is_floating_point() else targets
+        if labels is not None and encoding.model is not None:
+            classes = classes or max(encoding.probe_outputs()[0].numel(), 2)
+            if labels.max() >= classes:
+                raise RetainError(
+                    f"the label {int(labels.max())} is beyond the model's {classes} classes; "
+                    "number them from 0, or for values pass task='regression'"
+                )
+        yield rows, labels
 
 
 def _is_estimator(model: Any) -> bool:

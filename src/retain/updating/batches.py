@@ -9,7 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    TensorDataset,
+    WeightedRandomSampler,
+)
 
 from retain.core.errors import RetainError
 from retain.models.calling import Inputs
@@ -42,7 +49,7 @@ def read_batches(data: Any, targets: Any, model: nn.Module | None) -> Iterator[B
     reader = _Reader(model)
     if type(data) is TensorDataset and targets is None:
         data = data.tensors  # far faster than a row at a time
-    is_records = isinstance(data, Sequence) and len(data) > 0 and isinstance(data[0], Mapping)
+    is_records = isinstance(data, Sequence) and len(data) > 0 and _is_record(data[0], targets)
     is_dataset = is_records or isinstance(data, Dataset) or hasattr(data, "column_names")
     if not (is_dataset or isinstance(data, DataLoader | Iterator)):
         whole = reader.batch(data if targets is None else (data, targets))
@@ -51,7 +58,28 @@ def read_batches(data: Any, targets: Any, model: nn.Module | None) -> Iterator[B
         return
     if targets is not None:
         raise RetainError("a Dataset holds its own targets, so pass none beside it")
-    yield from reader.of_items(data) if is_dataset else map(reader.batch, data)
+    yield from reader.of_items(data) if is_dataset else map(reader.batch, _each_row_once(data))
+
+
+def _is_record(item: Any, targets: Any) -> bool:
+    is_pair = isinstance(item, tuple) and len(item) == 2 and hasattr(item[0], "shape")
+    return isinstance(item, Mapping) or (is_pair and targets is None and item[0].ndim > 0)
+
+
+def _each_row_once(loader: Any) -> Iterable[Any]:
+    """A loader made for training may repeat rows or drop some, which would void their privacy."""
+    is_indexed = isinstance(loader, DataLoader) and not isinstance(loader.dataset, IterableDataset)
+    if not is_indexed or loader.batch_size is None:
+        return loader
+    sampler = loader.sampler
+    if isinstance(sampler, WeightedRandomSampler):
+        rows = sampler.weights.nonzero()[:, 0].tolist()
+    else:
+        rows = range(len(loader.dataset)) if isinstance(sampler, RandomSampler) else set(sampler)
+    options = {
+        name: getattr(loader, name) for name in ("num_workers", "collate_fn", "worker_init_fn")
+    }
+    return DataLoader(loader.dataset, loader.batch_size, sampler=sorted(rows), **options)
 
 
 def count_rows(data: Any) -> int | None:
@@ -62,13 +90,14 @@ def count_rows(data: Any) -> int | None:
 
 
 def joined(batches: Sequence[Batch], padding: int = 0) -> Batch:
-    """Sequences of token ids are padded to the longest."""
+    """Sequences of token ids are padded to the longest, if they come with a mask."""
     first = batches[0]
+    is_masked = isinstance(first.inputs, dict) and "attention_mask" in first.inputs
 
     def join(parts: list[Any], value: int = 0) -> Tensor:
         if len({part.shape[1:] for part in parts}) == 1:
             return torch.cat(parts)
-        if parts[0].is_floating_point() or parts[0].ndim != 2:
+        if not is_masked or parts[0].ndim != 2:
             shapes = sorted({tuple(part.shape[1:]) for part in parts})
             raise RetainError(f"the rows differ in shape: {list(shapes[0])}, {list(shapes[-1])}")
         return pad_sequence([row for part in parts for row in part], True, value)
@@ -113,6 +142,8 @@ class _Reader:
         self.padding = padding_of(model)
         parameters = inspect.signature(model.forward).parameters if model else {}
         self.arguments = set(parameters) - set(_LABEL_KEYS)
+        if any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
+            self.arguments |= {"input_ids", "attention_mask", "token_type_ids", "pixel_values"}
 
     def of_items(self, items: Iterable[Any]) -> Iterator[Batch]:
         if not isinstance(items, IterableDataset):
@@ -146,7 +177,10 @@ class _Reader:
             taken = [name for name in names if name in self.arguments] or names
             if not taken:
                 raise RetainError("the dict holds labels and no inputs")
-            inputs = {name: self._rows(inputs[name], name, is_one_row, read) for name in taken}
+            inputs = {name: inputs[name] for name in taken}
+            if "input_ids" in inputs and "attention_mask" in self.arguments - inputs.keys():
+                inputs["attention_mask"] = _unmasked(inputs["input_ids"])
+            inputs = {name: self._rows(inputs[name], name, is_one_row, read) for name in inputs}
             if len(taken) == 1 and taken[0] not in self.arguments:
                 inputs = inputs[taken[0]]
         else:
@@ -169,7 +203,14 @@ class _Reader:
 
 def _holds_parts(values: list[Any]) -> bool:
     """A DataLoader gives [inputs, targets] as a list, and nested lists may also be rows."""
-    return 0 < len(values) <= 3 and isinstance(values[0], Tensor | Mapping)
+    return 0 < len(values) <= 3 and isinstance(values[0], Tensor | np.ndarray | Mapping)
+
+
+def _unmasked(ids: Any) -> Any:
+    """A mask of ones in the form of these token ids, so that padding adds its zeros."""
+    if isinstance(ids, list) and ids and isinstance(ids[0], list):
+        return [[1] * len(row) for row in ids]
+    return torch.ones(np.shape(ids), dtype=torch.int64)
 
 
 def _batch_rows(batch: Batch) -> int:

@@ -41,14 +41,15 @@ class Encoding:
                 raise RetainError(f"the sketch was made at layer={self.layer!r}, not {layer!r}")
         self.cut: Cut | None = None
         self.metadata: dict[str, str] = {}  # by which a sketch knows its encoder
-        self._is_decided = self._takes_integers = False
+        self.probe: Batch | None = None  # the first few rows, as they were given
+        self._takes_integers = False
 
     def rows(self, data: Any, targets: Any) -> Iterator[tuple[Tensor, Tensor | None]]:
         """Float32 inputs or features, with their targets, a batch at a time."""
         batches = read_batches(data, targets, self.model)
         if (first := next(batches, None)) is None:
             raise RetainError("the Dataset has no rows")
-        if not self._is_decided:
+        if self.probe is None:
             self._decide(first[torch.arange(_PROBE_ROWS) % len(first)])
         batches = map(self._typed, chain([first], batches))
         if self.cut is None:
@@ -63,8 +64,18 @@ class Encoding:
                 yield features, batch.targets
                 bar.update(len(batch))
 
+    @torch.no_grad()
+    def probe_outputs(self, scale: float = 1.0) -> Tensor:
+        """The whole model's outputs on the first few rows."""
+        assert self.model is not None and self.probe is not None
+        inputs = self._typed(self.probe).inputs
+        if scale != 1 and isinstance(inputs, Tensor):
+            inputs = inputs * scale
+        with evaluating(self.model), _refusing(self.probe):
+            return call(self.model, inputs).float()
+
     def _decide(self, probe: Batch) -> None:
-        self._is_decided, model = True, self.model
+        self.probe, model = probe, self.model
         is_tensor = isinstance(probe.inputs, Tensor)
         if model is None:
             if not is_tensor:
@@ -73,8 +84,10 @@ class Encoding:
         with evaluating(model):
             self._takes_integers = is_tensor and _needs_integers(model, probe.tensors[0])
             is_floats = is_tensor and not self._takes_integers
+            embeds = any(isinstance(part, nn.Embedding) for part in model.modules())
             is_large = probe.tensors[0][0].numel() > _MOST_SKETCHED_VALUES
             has_encoder = any(isinstance(part, _ENCODER_LAYERS) for part in model.modules())
+            has_encoder |= embeds and not probe.tensors[0].is_floating_point()  # token ids
             if is_floats and not self.layer and (self.layer == "" or not (has_encoder or is_large)):
                 return
             if self.layer == "":

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from retain.core.errors import RetainError
-from retain.tables.spread import MIN_ROWS, centre_and_scale, ordinary, varies
+from retain.tables.spread import MIN_ROWS, blurred, centre_and_scale, ordinary, varies
 from retain.updating.verdict import draw_classes
 
 Value = bool | int | float | str
@@ -157,6 +157,7 @@ def _column(name: str, series: pd.Series) -> Column:
     centre, scale = centre_and_scale(usual)
     if not varies(usual.min(), usual.max()):
         scale = max(abs(centre), 1.0)
+    centre, scale = blurred(centre, scale / 4), blurred(scale, scale / 4)  # they bear no noise
     return column.model_copy(update={"centre": centre, "scale": scale})
 
 

@@ -19,6 +19,7 @@ from retain.training.history import History
 from retain.training.scenario import Scenario
 from retain.training.schedule import Plan, Stage
 from retain.updating.arrays import read_rows
+from retain.updating.mismatch import refuse_mismatch
 from retain.updating.network import checked_history
 from retain.updating.settings import UpdateSettings
 from retain.updating.training import choose_strategy, history_after, sketch_keeper
@@ -43,17 +44,25 @@ class UpdateModule(LightningModule):
     ) -> None:
         super().__init__()
         self.rows, self.sketch, self.lr = read_rows(inputs, targets), sketch, lr
-        self.working, settings = WorkingCopy(model, self.rows), UpdateSettings.compose("update", [])
+        self.working, self.settings = (
+            WorkingCopy(model, self.rows),
+            UpdateSettings.compose("update", []),
+        )
         self.history = checked_history(History.from_sketch(sketch), self.working, self.rows)
+        refuse_mismatch(self.working, self.rows, self.history)
         self.model, self.adapted = self.working.network, self.working.adapted
-        self.method = choose_strategy(settings, strategy)
-        self.keeper = sketch_keeper(self.method, self.history, settings)
+        self.method, self.teacher = (
+            choose_strategy(self.settings, strategy),
+            frozen_copy(self.adapted),
+        )
 
     def on_train_start(self) -> None:
+        # Every `fit` starts from the old sketch, so that no row enters it twice.
+        self.keeper = sketch_keeper(self.method, self.history, self.settings)
         objective, stages = self.working.objective, [Stage(self.rows, Plan(None))]
         scenario = Scenario(stages, objective.classes, prior=self.history)
         known = None if (mask := scenario.prior_classes) is None else mask.to(self.device)
-        rows, teacher = self.rows.to(self.device), frozen_copy(self.adapted)
+        rows, teacher = self.rows.to(self.device), self.teacher.eval()
         self.task = Task(self.adapted, rows, objective, teacher, known, scenario.old_share(0), 1)
         hold_batch_statistics(self.adapted.train())
         self.method.begin_task(self.task)
@@ -77,8 +86,8 @@ class UpdateModule(LightningModule):
 
     def on_train_end(self) -> None:
         self.method.end_task(self.task)
-        self.history = history_after(self.task, self.history, self.method, self.keeper)
-        self.model, self.sketch = self.working.finished(), self.history.as_sketch()
+        history = history_after(self.task, self.history, self.method, self.keeper)
+        self.model, self.sketch = self.working.finished(), history.as_sketch()
 
     def train_dataloader(self) -> DataLoader[Any]:
         return DataLoader(TensorDataset(self.rows.inputs, self.rows.targets), 64, shuffle=True)

@@ -72,7 +72,7 @@ class Predictor(ABC):
 
         `keep` names columns to copy into it, such as an identifier.
         """
-        require_replaceable(path, "predictions file", overwrite)
+        require_replaceable(path, "predictions file", overwrite, kept=as_names(keep))
         if probabilities:
             self._require_classes("--probabilities")
         schema, decide = self.schema, objective_of(self.schema).decide

@@ -41,6 +41,20 @@ def sketch_frame(frame: pd.DataFrame, targets: Any, task: str | None, **options:
     return _described(Sketch.build(encoding.encode(frame), labels, **options), encoding)
 
 
+def as_array_sketch(sketch: Sketch) -> Sketch:
+    """The sketch of a DataFrame of plain numbers, in their own units, as a network takes them."""
+    encoding = _stored_encoding(sketch)
+    kinds = [column.kind for column in encoding.columns], [one.kind for one in encoding.inputs]
+    labels = encoding.labels or (0,)
+    are_numbered = all(isinstance(label, int | float) and label % 1 == 0 for label in labels)
+    if {*kinds[0]} != {"number"} or {*kinds[1]} != {"value"} or not are_numbered:
+        raise RetainError("a network takes only numbers, and this sketch is of a table with others")
+    centre, scale = torch.tensor([(column.centre, column.scale) for column in encoding.columns]).T
+    mixtures = {int(labels[n]): own.rescaled(scale, centre) for n, own in sketch.mixtures.items()}
+    metadata = {key: value for key, value in sketch.metadata.items() if key != FRAME_KEY}
+    return replace(sketch, mixtures=dict(sorted(mixtures.items())), metadata=metadata)
+
+
 def update_estimator(
     estimator: Any,
     inputs: Any,
@@ -250,6 +264,10 @@ def _encoding_of(sketch: Sketch, frame: pd.DataFrame) -> FrameEncoding:
                 f"and the new rows {list(frame.shape[1:])}"
             )
         return FrameEncoding.of_array(list(map(str, frame)), sketch.classes)
+    return _stored_encoding(sketch)
+
+
+def _stored_encoding(sketch: Sketch) -> FrameEncoding:
     try:
         return FrameEncoding.model_validate_json(sketch.metadata[FRAME_KEY])
     except ValidationError as error:

@@ -14,6 +14,7 @@ from retain.core.networks import outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
+from retain.samplers.auto import Auto
 from retain.samplers.sketch import SketchSampler
 from retain.sketching import Sketch
 from retain.strategies.base import Strategy
@@ -114,8 +115,11 @@ def sketch_keeper(
             epsilon = "null" if settings.sketch_epsilon is None else settings.sketch_epsilon
             settings = UpdateSettings.compose("update", [f"sketch_epsilon={epsilon}"])
         keeper = build("sampler", settings.sampler)
-    if history and history.sketch:
-        keeper.kept = history.sketch.tensors()
+    elif (asked := settings.sampler.get("epsilon")) is not None and keeper.epsilon is not None:
+        keeper.epsilon = min(keeper.epsilon, asked)  # of a strategy that was passed as an instance
+    if isinstance(keeper, Auto):
+        keeper.old_rows = history.rows if history else None
+    keeper.kept = history.sketch.tensors() if history and history.sketch else {}
     return keeper
 
 

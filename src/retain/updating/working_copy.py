@@ -63,7 +63,16 @@ class WorkingCopy:
             else Adapter(self.network, self._dtype, single_logit)
         )
 
-    def require_clear_task(self) -> None:
+    def require_clear_task(self, targets: Tensor) -> None:
+        if (
+            self.widths[0] == 1
+            and targets.is_floating_point()
+            and targets.unique().tolist() == [0, 1]
+        ):
+            raise RetainError(
+                "the model has one output and the targets are 0.0 and 1.0, so they could be "
+                'classes or amounts: give task="classification" or task="regression"'
+            )
         if self.widths[0] == 1 and (classes := self.objective.classes or 0) > 3:
             raise RetainError(
                 f"the model has one output and the targets reach {classes - 1}, so they could "
