@@ -5,6 +5,7 @@ import math
 import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
+from torch.distributions import MultivariateNormal
 
 from retain.sketching import Sketch
 from retain.sketching.mixture import Mixture
@@ -12,39 +13,55 @@ from retain.sketching.mixture import Mixture
 MEMBERS = 1000
 OTHERS = 10_000
 FALSE_POSITIVES = 0.001
+WIDEST_MIXTURE = 100  # wider rows leak enough without the slow test of each component
 
 
 def moments(mixture: Mixture) -> tuple[Tensor, Tensor]:
     """The mean and covariance that the stored numbers state."""
-    code, covariance = mixture.code_moments()
-    span = mixture.columns.span
-    covariance = mixture.basis.T @ covariance @ mixture.basis + mixture.noise.square().diag()
-    mean = mixture.columns.from_unit(mixture.centre + code @ mixture.basis)
-    return mean, span[:, None] * covariance * span
+    return _in_columns(mixture, *mixture.code_moments())
 
 
 def membership(rows: int, width: int, epsilon: float | None) -> list[float]:
-    """The better of two tests: the likelihood ratio, and the likelihood ratio of the mean alone."""
+    """The best of three likelihood ratios: of the mixture, of one Gaussian, and of the mean."""
     classes = min(10, math.ceil(MEMBERS / rows))
     sketches = math.ceil(MEMBERS / (classes * rows))
     members, others = [], []
     for _ in range(sketches):
         inputs, labels = torch.randn(classes * rows, width), torch.arange(classes * rows) // rows
         for label, mixture in Sketch.build(inputs, labels, epsilon=epsilon).mixtures.items():
-            mean, covariance = moments(mixture)
             strangers = torch.randn(max(200, OTHERS // (sketches * classes)), width)
             probes = torch.cat([inputs[labels == label], strangers])
-            centred = probes - mean
-            precision = (covariance + 0.01 * torch.eye(width)).inverse()
-            # A noisy sketch has the wrong overall spread, which would reward short or long rows.
-            precision /= precision.diagonal().mean()
-            ratio = probes.square().sum(1) - (centred @ precision * centred).sum(1)
-            scores = torch.stack([ratio, probes @ mean], 1)
+            scores = _scores(mixture, probes)
             scores = (scores - scores[rows:].mean(0)) / scores[rows:].std(0).clamp_min(1e-12)
             members.append(scores[:rows])
             others.append(scores[rows:])
     results = map(success, torch.cat(members).T, torch.cat(others).T)
     return [max(figures) for figures in zip(*results, strict=True)]
+
+
+def _scores(mixture: Mixture, probes: Tensor) -> Tensor:
+    (mean, covariance), ridge = moments(mixture), 0.01 * torch.eye(probes.shape[1])
+    centred, lengths = probes - mean, probes.square().sum(1)
+    precision = (covariance + ridge).inverse()
+    # A noisy sketch has the wrong overall spread, which would reward short or long rows.
+    precision /= precision.diagonal().mean()
+    whole = single = lengths - (centred @ precision * centred).sum(1)
+    if len(mixture.sizes) > 1 and probes.shape[1] <= WIDEST_MIXTURE:
+        densities = []
+        for index, factor in enumerate(mixture.factors):
+            of_codes = factor.T @ factor + mixture.spreads[index].square().diag()
+            centre, spread = _in_columns(mixture, mixture.means[index], of_codes)
+            component = MultivariateNormal(centre, spread + ridge, validate_args=False)
+            densities.append(mixture.sizes[index].log() + component.log_prob(probes))
+        whole = torch.stack(densities).logsumexp(0) + lengths / 2
+    return torch.stack([whole, single, probes @ mean], 1)
+
+
+def _in_columns(mixture: Mixture, code: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    span = mixture.columns.span
+    covariance = mixture.basis.T @ covariance @ mixture.basis + mixture.noise.square().diag()
+    mean = mixture.columns.from_unit(mixture.centre + code @ mixture.basis)
+    return mean, span[:, None] * covariance * span
 
 
 def success(members: Tensor, others: Tensor) -> list[float]:
