@@ -8,9 +8,11 @@ $RETAIN_DATA. Results are kept in FOLDER, and the tables and the plot of docs/pr
 import argparse
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+import few_rows
 import torch
 from audit import READ_BACKS, membership, network_membership
 from jobs import Setting, add_job_options, complete
@@ -68,9 +70,27 @@ def audit(folder: Path) -> None:
     lines = []
     for rows, width in NETWORK_SIZES:
         path = folder / f"network-{rows}x{width}.json"
-        auc, found = kept(path, lambda rows=rows, width=width: network_membership(rows, width))
+        auc, found = kept(path, partial(network_membership, rows, width))
         lines.append([f"{rows:,} × {width}", f"{auc:.2f}", f"{found:.1%}"])
     replace_block(PAGE, "network", table(["Rows a class × columns", "AUC", "Found"], lines))
+
+
+def small_classes(folder: Path) -> None:
+    lines = []
+    for number, name in enumerate(few_rows.DATA):
+        for rows in (10, 30):
+            runs = [
+                kept(
+                    folder / f"{number}-{rows}-{seed}.json",
+                    partial(few_rows.accuracies, name, rows, seed),
+                )
+                for seed in range(3)
+            ]
+            lines.append([name, rows, *(spread(scores, 100) for scores in zip(*runs, strict=True))])
+            print(*lines[-1], flush=True)
+    replace_block(
+        PAGE, "few rows", table(["Data", "Rows a class", "No sketch", "Default", "Exact"], lines)
+    )
 
 
 def accuracy(folder: Path) -> None:
@@ -96,11 +116,14 @@ def accuracy(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_job_options(parser)
-    parser.add_argument("--part", choices=["audit", "accuracy"], help="only this half")
+    parser.add_argument("--part", choices=["audit", "few-rows", "accuracy"], help="only this one")
     options = parser.parse_args()
-    if options.part != "accuracy":
+    if options.part in (None, "audit"):
         audit(options.folder / "audit")
-    if options.part != "audit" and complete(list(RUNS.values()), options.folder, options.only):
+    if options.part in (None, "few-rows"):
+        small_classes(options.folder / "few-rows")
+    runs = list(RUNS.values())
+    if options.part in (None, "accuracy") and complete(runs, options.folder, options.only):
         accuracy(options.folder)
 
 
