@@ -32,7 +32,8 @@ DATA = {"MNIST": "split_mnist", "Fashion-MNIST": "split_fashion"}
 SEEDS = {0.5: 1, 2: 1, 5: 3, None: 1}
 RUNS = {
     (data, epsilon): Setting(
-        f"experiment={experiment} sampler=sketch sampler.epsilon={epsilon or 'null'}", seeds
+        f"experiment={experiment} sampler=sketch sampler.epsilon={epsilon or 'null'}",
+        seeds if data == "MNIST" or epsilon == DEFAULT_EPSILON else 0,
     )
     for epsilon, seeds in SEEDS.items()
     for data, experiment in DATA.items()
@@ -102,14 +103,12 @@ def accuracy(folder: Path) -> None:
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes = figure.subplots()
     places = [math.log(epsilon or 20) for epsilon in SEEDS]
-    for data, runs in finals.items():
-        means = [100 * values[0] for values in runs]  # seed 0, which every point has
-        (line,) = axes.plot(places[:-1], means[:-1], "o-", label=f"Split {data}")
-        axes.plot(places[-2:], means[-2:], "o:", color=line.get_color())
+    scores = [100 * values[0] for values in finals["MNIST"]]  # seed 0, which every point has
+    axes.plot(places[:-1], scores[:-1], "o-", color="C0")
+    axes.plot(places[-2:], scores[-2:], "o:", color="C0")
     axes.set_xticks(places, names)
-    axes.set(xlabel="ε (smaller is more private)", ylabel="Final accuracy, %")
+    axes.set(xlabel="ε (smaller is more private)", ylabel="Final accuracy, %", title="Split MNIST")
     axes.grid(alpha=0.3)
-    axes.legend()
     figure.savefig(DOCS / "figures/accuracy-against-epsilon.png", dpi=130)
 
 
