@@ -62,7 +62,7 @@ def audit(folder: Path) -> None:
                 return [*membership(rows, width, epsilon), *correlations]
 
             auc, found, *correlations = kept(folder / f"{name}-{rows}x{width}.json", measure)
-            cells = [f"{auc:.2f}", f"{found:.1%}", *(f"{value:.2f}" for value in correlations)]
+            cells = [f"{auc:.2f}", f"{found:.1%}", *(f"{value:z.2f}" for value in correlations)]
             lines.append([name, f"{rows:,} × {width}", *cells])
             print(*lines[-1], flush=True)
     header = ["Sketch", "Rows a class × columns", "AUC", "Found", *READ_BACKS]
