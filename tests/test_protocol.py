@@ -105,6 +105,16 @@ def test_the_measures_are_those_of_the_loaded_model(train, tmp_path):
     assert event.value == pytest.approx(results["last_accuracy"])
 
 
+@pytest.mark.parametrize("strategy", ["icarl", "combine", "streaming_lda"])
+def test_a_loaded_model_predicts_as_its_strategy_does(train, tmp_path, strategy):
+    results = train(f"{IMAGES} strategy={strategy}")
+    test = learner_for("scenario.tasks=1").scenario.stages[0].test
+    model = load_model(tmp_path / "run")
+    right = model(test.inputs / 255).argmax(1) == test.targets
+    assert right.float().mean().item() == pytest.approx(results["last_accuracy"])
+    assert not torch.equal(model(test.inputs / 255), model.network(test.inputs / 255))
+
+
 @pytest.mark.parametrize(
     ("name", "options", "interval"),
     [

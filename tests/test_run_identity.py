@@ -185,6 +185,8 @@ def test_added_parameters_train_and_survive_a_stop_at_any_point(train, tmp_path)
         ("+mine.lr=0.1 +mine.rate=1 optimizer.lr=${mine.lr}", "mine.rate is not a setting"),
         ("sampler.bytes_per_class=9999", "this strategy has no sampler"),
         ("scenario.increment=1 scenario.tasks=3", "there are 4 tasks"),
+        ("strategy=replay strategy.buffer_size=8 strategy.buffer_per_class=2", "buffer_size is"),
+        ("first_task.steps=1 first_task.epochs=1", "first_task.steps has no effect"),
         ("eval.validation_share=0.3", "eval.split is test"),
     ],
 )
@@ -221,3 +223,17 @@ def test_a_run_from_before_a_setting_existed_had_it_at_its_default(train, tmp_pa
     assert train(overrides) == {"final": 0.5}
     with pytest.raises(RetainError, match="holds a run with hold_batch_norm=True, not False"):
         train(f"{overrides} hold_batch_norm=false")
+
+
+def test_an_old_run_on_a_table_that_is_now_encoded_differently_says_so(train, tmp_path):
+    Path("rows.csv").write_text("x,y\n" + "".join(f"{n % 7},{'ab'[n % 2]}\n" for n in range(60)))
+    command = "data=table data.path=rows.csv data.target=y strategy=finetune scenario.steps=1"
+    results, folder = train(command), tmp_path / "run"
+    stored = json.loads((folder / "settings.json").read_text())
+    del stored["fingerprint"]
+    (folder / "settings.json").write_text(json.dumps(stored))
+    save_checkpoint(folder / "checkpoint.pt", {"data": "of other inputs"})
+    assert train(command) == results
+    (folder / "results.json").unlink()
+    with pytest.raises(RetainError, match="encodes its columns differently"):
+        train(command)

@@ -80,8 +80,16 @@ def refuse_other_run(folder: RunFolder, record: dict[str, Any], learner: Learner
         what = _described(changed[0], now)
         raise RetainError(f"{what} has changed since the run in {folder.path}; {_ELSEWHERE}")
     # A run without a fingerprint has only its checkpoint to say which rows it had.
-    if not has_fingerprint and "data.content" not in now and folder.checkpoint.exists():
-        refuse_other_data(load_checkpoint(folder.checkpoint), folder.path, training_digest(learner))
+    if has_fingerprint or not folder.checkpoint.exists():
+        return
+    checkpoint, digest = load_checkpoint(folder.checkpoint), training_digest(learner)
+    if "data.content" not in now:
+        refuse_other_data(checkpoint, folder.path, digest)
+    elif checkpoint["data"] != digest and not folder.results.exists():
+        raise RetainError(
+            f"{now['data.path']} is unchanged, but this version encodes its columns differently "
+            f"from the one that began {folder.path}; finish the run with that one, or {_ELSEWHERE}"
+        )
 
 
 def refuse_other_data(checkpoint: dict[str, Any], path: Path, digest: str) -> None:
@@ -94,8 +102,8 @@ def stored_settings(folder: RunFolder) -> ExperimentSettings:
     stored = read_json(folder.settings)
     stored["data"].pop("content", None)
     stored.pop("first_task", None)  # its checkpoint may be gone, and its recipe shapes no network
-    if "fingerprint" not in stored:  # 0.1.0, whose strategies may have changed, but grew no model
-        stored["strategy"] = {"_target_": "retain.strategies.references.Finetune"}
+    if stored["names"].get("sampler") == "inferred":
+        stored["strategy"]["sampler"].pop("ridge", None)  # which only 0.1.0 had
     defaults = defaults_for(stored["names"])
     stored["hardware"] = defaults["hardware"] | stored["hardware"]
     return ExperimentSettings.parse(defaults | stored)

@@ -11,13 +11,13 @@ from retain.core.errors import RetainError
 from retain.experiment import identity
 from retain.experiment.assembly import assemble, load_data
 from retain.experiment.folder import RunFolder, load_checkpoint, write_json
+from retain.experiment.serving import final_model
 from retain.experiment.settings import ExperimentSettings
 from retain.experiment.unread import Command, refuse_unread
 from retain.reporting.runs import FAILURE, read_json
 from retain.training.configuration import compose_config, resolve
 from retain.training.hardware import threads
 from retain.training.learner import Learner
-from retain.training.snapshots import load_final_weights
 
 
 def run(overrides: Sequence[str], folder: str | Path) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def run(overrides: Sequence[str], folder: str | Path) -> dict[str, Any]:
 
 
 def load_model(folder: str | Path) -> nn.Module:
-    """The network of a finished run, on the CPU and in evaluation mode.
+    """The model that a finished run scored, on the CPU and in evaluation mode.
 
     It builds the run's data and model again, so it calls the `_target_`s in settings.json.
     """
@@ -36,8 +36,7 @@ def load_model(folder: str | Path) -> nn.Module:
     if not stored.results.exists():
         raise RetainError(f"{folder} holds no finished run")
     learner = assemble(identity.stored_settings(stored))
-    load_final_weights(learner, load_checkpoint(stored.checkpoint))
-    return learner.model.eval()
+    return final_model(learner, load_checkpoint(stored.checkpoint))
 
 
 def run_settings(

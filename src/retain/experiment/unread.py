@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
 from retain.core.errors import RetainError
+from retain.core.files import user_path
 from retain.data.dataset import Dataset
 from retain.experiment.settings import ExperimentSettings
 from retain.reporting.runs import flatten
@@ -62,7 +64,20 @@ def _rules(
     has_order = cut.get("class_order") is not None
     shuffles = cut.get("by") in ("auto", "classes") and not by_parts and not has_order
     is_regression = dataset.classes is None
+    folder = user_path(Path(str(settings.data.get("path"))))
+    has_test_rows = bool(settings.data.get("test_path")) or any(folder.glob("[Tt]rain*/*/"))
+    has_total, first = bool(settings.strategy.get("buffer_size")), settings.first_task
+    is_resized = dataset.is_encoded and settings.names.get("data") == "folder"
     return [
+        ("data.test_share", "data.path", has_test_rows, "the data has test rows of its own"),
+        ("data.size", "model", is_resized, "an encoder takes model.image_size"),
+        ("strategy.buffer_per_class", "strategy.buffer_size", has_total, "buffer_size is set"),
+        (
+            "first_task.steps",
+            "first_task.epochs",
+            bool(first.epochs and first.steps),
+            "epochs is set",
+        ),
         ("sampler", "strategy", "sampler" not in settings.strategy, "this strategy has no sampler"),
         ("scenario.tasks", "data", cut.get("tasks") != tasks, f"there are {tasks} tasks"),
         (
