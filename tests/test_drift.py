@@ -107,3 +107,36 @@ def test_a_rise_carries_over_to_a_season_that_the_new_rows_lack():
     model = model.update(sales("2021-01-01", "2021-03-31", 1), **EXACT)
     assert model.evaluate(sales("2021-06-01", "2021-08-31", 1))["mae"] < 0.2
     assert model.evaluate(sales("2020-06-01", "2020-08-31", 0))["mae"] < 0.2
+
+
+def test_a_small_table_can_overrule_the_old_model(model):
+    updated = model.update(plane(1, rows=80, rise=2), **EXACT)
+    assert updated.evaluate(plane(2, rise=2))["mae"] < 0.3 and "win" in updated.report.notes[0]
+
+
+def test_the_old_model_is_scored_with_a_column_that_is_being_retired(model):
+    new, old = plane(1, rows=100).drop(columns="b"), plane(2)
+    report = model.update(new, retire="b", check=old, force=True, **EXACT).report
+    assert report.check.before == pytest.approx(model.evaluate(old)["rmse"])
+    assert not any("contradict" in note for note in report.notes)
+
+
+def test_a_target_that_is_mostly_zero_is_not_transformed():
+    frame = plane(0, rows=200)
+    frame["y"] = np.exp(2 * frame["y"]) * (frame.index % 7 == 0)
+    assert retain.fit(frame, "y", epsilon=None, overrides=SMALL).schema.target_bend is None
+
+
+def test_a_class_that_comes_late_is_mostly_left_to_the_trial():
+    times = torch.arange(300.0)
+    aside = set_aside(Rows(times[:, None], (times >= 285).long()), 0.2, 0, times)
+    assert aside.sum() == 60 and 1 <= aside[285:].sum() <= 4
+
+
+def test_time_is_not_the_date_of_birth():
+    days = pd.to_timedelta(np.random.default_rng(0).permutation(60), "D")
+    dates = {"born": pd.Timestamp("1980") + 99 * days[::-1], "ordered": pd.Timestamp("2020") + days}
+    table = read_table(pd.DataFrame(dates).assign(y=np.arange(60.0)), target="y")
+    schema = Schema.infer(table, "y")
+    trend = Layout(schema, 0, schema.width).time(torch.from_numpy(schema.inputs(table)))
+    assert schema.encoding[trend].column == "ordered"

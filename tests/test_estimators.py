@@ -49,3 +49,8 @@ def test_a_regressor_takes_categories_and_keeps_the_old_ones():
     assert regressor.predict(towns(["Oslo", "Lima", "Rome"]))[:3] == pytest.approx(
         [10, 20, 30], 0.1
     )
+
+
+def test_a_named_index_is_no_input():
+    frame = pd.DataFrame({"x": np.arange(30.0)}, pd.Index(np.arange(30.0) ** 2, name="leak"))
+    assert RetainRegressor(**QUICK).fit(frame, frame["x"]).model_.schema.input_names == ["x"]

@@ -74,7 +74,7 @@ class _RetainEstimator(BaseEstimator):
                 self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=fewest
             )
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
-        return pd.DataFrame(X).set_axis(names, axis=1)
+        return pd.DataFrame(X).set_axis(names, axis=1).reset_index(drop=True)
 
     def _learn(self, frame: pd.DataFrame, targets: Any, reset: bool) -> None:
         epsilon = "null" if self.epsilon is None else self.epsilon

@@ -86,6 +86,9 @@ def set_aside(rows: Rows, share: float, seed: int, times: Tensor | None = None) 
         return hold_out(len(rows), count, seed, labels)
     # Rows of one time stay together, so that a sorted file's last class is not all held out.
     aside = times > times.kthvalue(len(rows) - count // 3).values
+    if labels is not None:  # a class that is mostly late would be missing from the trial
+        counts = labels.bincount()
+        aside &= (2 * labels[aside].bincount(minlength=len(counts)) <= counts)[labels]
     earlier, rest = ~aside, count - int(aside.sum())
     labels = None if labels is None else labels[earlier]
     aside[earlier] = hold_out(int(earlier.sum()), rest, seed, labels)

@@ -172,7 +172,13 @@ class _Refit:
             raise RetainError("a regressor's targets should be numbers") from error
 
     def predictions(self, model: Any, frame: pd.DataFrame) -> np.ndarray:
-        frame = self.known.narrowed(frame) if model is self.old else frame
+        if model is self.old:
+            with suppress(RetainError):
+                return self._predictions(model, frame)
+            frame = self.known.narrowed(frame)
+        return self._predictions(model, frame)
+
+    def _predictions(self, model: Any, frame: pd.DataFrame) -> np.ndarray:
         if self.classes is None:
             return self._call(model.predict, frame).astype(float).reshape(len(frame), -1)
         probabilities = np.zeros((len(frame), len(self.classes)))

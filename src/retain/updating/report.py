@@ -25,12 +25,15 @@ class Judge:
     rows: Rows
     seed: int
     force: bool
+    retires_columns: bool = False  # so the old model is scored without inputs that it needs
+    old_check: Tensor | None = None  # the check rows' inputs with those columns
     began: float = field(default_factory=time.perf_counter)
     held_out: Comparison | None = None
     notes: list[str] = field(default_factory=list)
 
-    def compare(self, model: Start, rows: Rows) -> Comparison:
-        before = self._old_predictions(rows.inputs) if self.old else None
+    def compare(self, model: Start, rows: Rows, old_inputs: Tensor | None = None) -> Comparison:
+        old_inputs = rows.inputs if old_inputs is None else old_inputs
+        before = self._old_predictions(old_inputs) if self.old else None
         classes = self._classes_after() if self.old else None
         truth = truth_of(rows.targets, model.decode)
         return Comparison(before, model.predictions(rows.inputs, classes), truth)
@@ -44,12 +47,19 @@ class Judge:
             rows = self.rows[hold_out(len(self.rows), _MOST_SCREENED, self.seed)]
             before, truth = self._old_predictions(rows.inputs), truth_of(rows.targets, trial.decode)
             self.notes = verdict.objections(self.held_out, before, truth, self.force, is_tuned)
-        self.notes = self.notes or verdict.on_new_rows(self.held_out, overruled)
+            if not self.notes and (overruled or not self.retires_columns):
+                self.notes = verdict.on_contradiction(self.held_out, overruled)
+        self.notes += verdict.on_new_rows(self.held_out)
+
+    def old_model_misses(self) -> bool:
+        assert self.old
+        truth = truth_of(self.rows.targets, self.old.decode)
+        return verdict.clearly_misses(self._old_predictions(self.rows.inputs), truth)
 
     def report(
         self, model: Start, trained: Trained, strategy: str | None, check: Rows | None
     ) -> Report:
-        checked = None if check is None else self.compare(model, check)
+        checked = None if check is None else self.compare(model, check, self.old_check)
         metrics, scores = summaries(self.held_out, checked)
         history, sketch = model.history, trained.history.sketch
         assert sketch is not None

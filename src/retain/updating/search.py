@@ -69,7 +69,7 @@ class Search:
         self.latest = self.best = start
         self.best_stage, self.losses = 0, list[np.ndarray]()
         self.is_later = np.zeros(len(self.truth), bool)
-        for trend in trainer.layout.trends[:1]:
+        if (trend := trainer.layout.time(rows.inputs)) is not None:
             is_later = self.held_out.inputs[:, trend] > self.training.inputs[:, trend].max()
             self.is_later = is_later.numpy()
 

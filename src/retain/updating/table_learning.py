@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from retain.core.rows import Rows
 from retain.reporting.update import Report
@@ -23,10 +23,11 @@ from retain.updating.settings import UpdateSettings
 from retain.updating.table_replay import HeldNetwork, Layout
 from retain.updating.training import Start, choose_strategy
 
-# With fewer rows, those held out would choose by chance. A small update must be quick, too.
-_FEWEST_SEARCHED = {"fit": 50, "update": 150}
+_FEWEST_SEARCHED = 50  # with fewer rows, those held out would choose by chance
+_SMALL_UPDATE = 150  # below this an update must be quick, and searches only where it has to
 _USUAL_HOLDOUT = 0.2
-_FEWEST_HELD_OUT = 10
+_FEWEST_HELD_OUT = 21
+_MOST_ZEROS = 0.2
 _HEAVY_TAILS = 4.0  # kurtosis; a normal distribution has 3
 
 
@@ -36,6 +37,7 @@ class Past:
 
     schema: Schema
     history: History
+    check: Tensor | None = None  # the check rows' inputs, with the columns now being retired
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,16 @@ def learn_table(
     teacher = HeldNetwork(network, replace(layout, schema=past.schema)) if past else None
     judge = Judge(replace(start, model=teacher) if teacher else None, rows, settings.seed, force)
     trainer = Trainer(choose_strategy(settings), settings, teacher, layout)
-    times = rows.inputs[:, layout.trends[0]] if layout.trends else None
+    if past:
+        judge.retires_columns, judge.old_check = (
+            bool(_retired(schema) - _retired(past.schema)),
+            past.check,
+        )
+    trend = layout.time(rows.inputs)
+    times = None if trend is None else rows.inputs[:, trend]
     searches = (
-        len(rows) >= _FEWEST_SEARCHED["update" if past else "fit"]
+        len(rows) >= _FEWEST_SEARCHED
+        and (not past or len(rows) >= _SMALL_UPDATE or judge.old_model_misses())
         and settings.training.steps is None
         and type(trainer.strategy) in (Sampling, Finetune)
     )
@@ -108,6 +117,10 @@ def learn_table(
     return LearnedTable(schema, trained.history, replace(report, chosen=chosen))
 
 
+def _retired(schema: Schema) -> set[str]:
+    return {column.name for column in schema.columns if column.retired}
+
+
 def _with_bent_target(schema: Schema, rows: Rows) -> tuple[Schema, Rows] | None:
     """For a heavy-tailed target: asinh(y / bend), which is like log y but takes 0 and less."""
     if schema.classes is not None:
@@ -117,6 +130,8 @@ def _with_bent_target(schema: Schema, rows: Rows) -> tuple[Schema, Rows] | None:
     if standard.pow(4).mean() <= _HEAVY_TAILS * standard.square().mean() ** 2:
         return None
     sizes = np.abs(values[np.abs(values) > 1e-6 * schema.target_scale])  # zeros, after rounding
+    if len(sizes) < (1 - _MOST_ZEROS) * len(values):
+        return None  # as with claims or purchases, whose mean matters and whose median is near 0
     usual = float(np.median(sizes))
     bend = blurred(usual, usual / 4)  # a median is one row's value
     bent = np.arcsinh(values / bend)

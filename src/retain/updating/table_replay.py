@@ -62,6 +62,16 @@ class Layout:
         inputs = enumerate(self.schema.encoding, self.offset)
         return [number for number, one in inputs if one.column == column]
 
+    def time(self, inputs: Tensor) -> int | None:
+        """The trend that orders these rows: one that they are sorted by, or else the most recent,
+        which tells the date of an order from a date of birth."""
+
+        def rank(trend: int) -> tuple[bool, float]:
+            rises = float(inputs[:, trend].diff().sign().mean())
+            return abs(rises) > 0.2, cast(Scaled, self.schema.encoding[trend - self.offset]).centre
+
+        return max(self.trends, key=rank, default=None)
+
     def overtaken(self, inputs: Tensor) -> int | None:
         """A trend in which most of these rows are later than any that the schema has seen."""
         is_later = ((inputs[:, trend] > self.bounds[1][trend], trend) for trend in self.trends)

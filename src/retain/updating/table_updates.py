@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -137,6 +138,10 @@ def update(
     else:
         add_classes(network.linears[-1], objective_of(schema).outputs)
         past = Past(old_schema, history)
+        if check is not None and changes.retire:
+            with suppress(RetainError):  # the check rows may lack those columns too
+                full = _check_rows(check, _before_retiring(schema, old_schema), inputs, False)
+                past = replace(past, check=full.inputs if full else None)
         learned = learn_table(network, schema, rows, settings, past, check=checked, force=force)
     note_new_classes(learned.report, known, schema.labels)
     return replace(
@@ -218,6 +223,12 @@ def _without_rare_values(old: ModelFile) -> Schema:
     # A sketch's samples are calibrated to each category's share, and its components are not.
     means = sketch.sample(min(100 * sketch.rows, 2**24 // old.schema.width), seed=0).mean(0)
     return without_rare_values(old.schema, means.numpy(), sketch.rows)
+
+
+def _before_retiring(schema: Schema, old: Schema) -> Schema:
+    retired = {column.name for column in old.columns if column.retired}
+    columns = (c.changed(retired=c.retired and c.name in retired) for c in schema.columns)
+    return schema.changed(columns=tuple(columns))
 
 
 def _check_rows(

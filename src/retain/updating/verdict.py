@@ -12,6 +12,7 @@ _STANDARD_ERRORS = 3.0
 _NEGLIGIBLE = 0.01  # of a constant's loss
 _MUCH_WORSE = 1.1
 _CONTRADICTED = 1.3
+_BIASED = 0.1  # of the targets' mean size
 _FEWEST_ROWS = 20
 _DETECTABLE = 6.0  # standard errors
 
@@ -78,21 +79,51 @@ def objections(
     return [reason]
 
 
-def on_new_rows(held_out: Comparison, overruled: bool = False) -> list[str]:
-    """Notes on a trial. `overruled` says that the old model's weight had to be lowered."""
-    notes = []
-    if held_out.before is not None:
-        known = _of_known_classes(held_out)
-        assert known.before is not None
-        if overruled or is_clearly_better(known.after, known.before, known.truth, _CONTRADICTED):
-            notes.append(
-                f"the new rows contradict the old model ({_change(known)}), as after a change "
-                "of concept or a move to new inputs; they win where they lie"
-            )
-    varies = len(np.unique(held_out.truth)) > 1 and len(held_out.truth) >= _FEWEST_ROWS
-    if varies and association(held_out.after, held_out.truth) < _STANDARD_ERRORS:
+def on_contradiction(held_out: Comparison, overruled: bool) -> list[str]:
+    """`overruled` says that the old model's weight had to be lowered."""
+    known = _of_known_classes(held_out)
+    assert known.before is not None
+    if not overruled and not is_clearly_better(
+        known.after, known.before, known.truth, _CONTRADICTED
+    ):
+        return []
+    outcome = "they win where they lie" if overruled else "a lower strategy.share favours them more"
+    return [
+        f"the new rows contradict the old model ({_change(known)}), as after a change "
+        f"of concept or a move to new inputs; {outcome}"
+    ]
+
+
+def on_new_rows(held_out: Comparison) -> list[str]:
+    truth, notes = held_out.truth, list[str]()
+    if len(truth) < _FEWEST_ROWS or len(np.unique(truth)) < 2:
+        return notes
+    if association(held_out.after, truth) < _STANDARD_ERRORS:
         notes.append("on held-out rows, the model is not clearly better than a constant")
+    if truth.dtype.kind == "f":
+        errors = (held_out.after - truth).mean(1)
+        chance = _STANDARD_ERRORS * errors.std() / math.sqrt(len(errors))
+        if abs(bias := errors.mean()) > max(chance, _BIASED * np.abs(truth).mean()):
+            notes.append(
+                f"on held-out rows, predictions are {format_score('bias', abs(bias))} too "
+                f"{'low' if bias < 0 else 'high'} on average, so their sums will be too"
+            )
     return notes
+
+
+def clearly_misses(predictions: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether a constant beats the predicted classes, or a line through the values beats those."""
+    known = is_known(predictions, truth)
+    predictions, truth = predictions[known], truth[known]
+    if len(np.unique(truth)) < 2:
+        return False
+    if truth.dtype.kind == "f":
+        line = np.pad(predictions, [(0, 0), (0, 1)], constant_values=1)
+        simple = line @ np.linalg.lstsq(line, truth)[0]
+    else:
+        shares = np.bincount(truth, minlength=predictions.shape[1]) / len(truth)
+        simple = np.broadcast_to(shares, predictions.shape)
+    return is_clearly_better(simple, predictions, truth, _CONTRADICTED)
 
 
 def on_old_rows(check: Comparison | None) -> list[str]:
