@@ -31,8 +31,8 @@ def _folder(model: Path, data: Path, output: Path, flags: dict, **common: Any) -
     taken = ["target", "text", "labels", "rename", "sketch", "old_rows"]
     given = flags_for("a transformers folder", taken, flags)
     accelerator = UpdateSettings.compose("update", common["overrides"]).hardware.accelerator
-    named = [given.pop(name) for name in ("target", "text", "labels")]
-    folder = ModelFolder(model, *named, accelerator=accelerator)
+    named = {name: given.pop(name) for name in ("target", "text", "labels")}
+    folder = ModelFolder(model, **named, accelerator=accelerator)
     return folder.update(data, output, rename=dict(given.pop("rename")), **given, **common)
 
 

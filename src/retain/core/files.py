@@ -17,7 +17,7 @@ _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _HARMLESS = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[+-]")
 
 
-def user_path(path: str | Path) -> Path:
+def user_path(path: str | os.PathLike[str]) -> Path:
     """With `~` expanded. `Path.expanduser` would raise for a name such as `~old.csv`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 

@@ -22,7 +22,7 @@ class ImageRows(Rows):
         vars(self).update(pixels=pixels, targets=targets)  # Rows is frozen
 
     @cached_property
-    def inputs(self) -> Tensor:  # type: ignore[override]
+    def inputs(self) -> Tensor:
         return self.pixels.float().div_(255)
 
     def __len__(self) -> int:

@@ -43,7 +43,7 @@ def outputs_of(model: nn.Module, inputs: Tensor, block_rows: int = 1024) -> Tens
 def fingerprint(weights: Iterable[Tensor]) -> str:
     """The same on any device, and for any names or order that a library gives the weights."""
     floats = (w.detach().float().cpu().contiguous() for w in weights if w.is_floating_point())
-    digests = sorted(hashlib.sha256(values.numpy()).digest() for values in floats)
+    digests = sorted(hashlib.sha256(values.flatten().numpy().data).digest() for values in floats)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -34,7 +34,7 @@ def as_dataset(made: Any, encoder: EncoderSettings | None = None) -> Dataset:
     parts = [list(part) if isinstance(part, IterableDataset) else part for part in made]
     if not all(hasattr(part, "__len__") and len(part) for part in parts):
         raise RetainError(f"{_WANTED}; one of the two has no rows")
-    rows = ConcatDataset(parts)
+    rows: ConcatDataset[Any] = ConcatDataset(cast(Any, parts))
     inputs, targets = _read(rows, keep_inputs=encoder is None)
 
     labels, names = _targets(targets, getattr(made[0], "classes", None))

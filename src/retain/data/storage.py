@@ -82,11 +82,11 @@ def cached(recipe: Any, items: Iterable[Any], compute: Callable[[], Tensor]) -> 
         # The tensor is named by its checksum, so that a damaged file is computed again.
         with suppress(FileNotFoundError, SafetensorError):
             [(name, values)] = load(path.read_bytes()).items()
-            if name == hashlib.sha256(values.numpy()).hexdigest():
+            if name == hashlib.sha256(values.flatten().numpy().data).hexdigest():
                 return values
         values = compute().contiguous()
         with replacing(path) as draft:
-            save_file({hashlib.sha256(values.numpy()).hexdigest(): values}, draft)
+            save_file({hashlib.sha256(values.flatten().numpy().data).hexdigest(): values}, draft)
         return values
 
 

@@ -38,6 +38,7 @@ def given_weights(path: str, learner: Learner) -> dict[str, Any]:
 
 
 def _read(path: Path, classes: list[int]) -> dict[str, Any]:
+    content: Any
     try:
         content = load_file(path) if path.suffix == ".safetensors" else read_torch_file(path)
     except SafetensorError as error:

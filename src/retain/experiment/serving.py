@@ -34,7 +34,8 @@ def final_model(learner: Learner, checkpoint: dict[str, Any]) -> nn.Module:
     task, card = learner.make_task(len(learner.scenario.stages) - 1), learner.scorecard
     assert card is not None
     card.record_task(task, learner.strategy, learner.seen)
-    if not torch.allclose(*torch.tensor(card.matrix[-2:]), _SCORE_TOLERANCE, _SCORE_TOLERANCE):
+    recorded, now = torch.tensor(card.matrix[-2:])
+    if not torch.allclose(recorded, now, _SCORE_TOLERANCE, _SCORE_TOLERANCE):
         raise RetainError(
             "the loaded model does not score as its run did: the data or the code has changed, "
             "or the strategy's predict needs state that is not in self.kept"

@@ -30,8 +30,8 @@ def finetune(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         head = nn.Linear(encoder.width, len(classes), device=encoder.device)
-        groups = [{"params": encoder.parameters()}, {"params": head.parameters(), "lr": _HEAD_LR}]
-        optimizer = torch.optim.AdamW(groups, lr, fused=True)
+        optimizer = torch.optim.AdamW(encoder.parameters(), lr, fused=True)
+        optimizer.add_param_group({"params": head.parameters(), "lr": _HEAD_LR})
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / warmup, (steps - step) / (steps - warmup + 1))
         )

@@ -72,6 +72,7 @@ def _each_row_once(loader: Any) -> Iterable[Any]:
     if not is_indexed or loader.batch_size is None:
         return loader
     sampler = loader.sampler
+    rows: Iterable[int]
     if isinstance(sampler, WeightedRandomSampler):
         rows = sampler.weights.nonzero()[:, 0].tolist()
     else:
@@ -145,11 +146,11 @@ class _Reader:
         if any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
             self.arguments |= {"input_ids", "attention_mask", "token_type_ids", "pixel_values"}
 
-    def of_items(self, items: Iterable[Any]) -> Iterator[Batch]:
+    def of_items(self, items: Any) -> Iterator[Batch]:
         if not isinstance(items, IterableDataset):
             if not hasattr(items, "__len__"):
                 raise RetainError("the Dataset needs a __len__")
-            items = map(items.__getitem__, range(len(items)))  # type: ignore[attr-defined]
+            items = map(items.__getitem__, range(len(items)))
         waiting: list[Batch] = []
         for item in items:
             waiting.append(self.batch(item, is_one_row=True))
@@ -170,7 +171,7 @@ class _Reader:
         if is_parts:
             if len(given) not in (1, 2):
                 raise RetainError(_ITEM_FORMS)
-            inputs, targets, *_ = *given, None
+            inputs, targets = given[0], given[1] if len(given) == 2 else None
         if isinstance(inputs, Mapping):
             targets = next((inputs[key] for key in _LABEL_KEYS if key in inputs), targets)
             names = [key for key in inputs if key not in _LABEL_KEYS]

@@ -133,7 +133,8 @@ class RetainClassifier(ClassifierMixin, _RetainEstimator):
         # The model gets numbers, since it would take "NA" for a gap, and "a" and "A" for one class.
         labels = pd.Index([*([] if reset else self._labels), *np.unique(targets)]).unique()
         self._learn(frame, labels.get_indexer(targets), reset)
-        self.classes_, self._labels = all_classes, labels.tolist()
+        self.classes_: np.ndarray = all_classes
+        self._labels: list[Any] = labels.tolist()
         return self
 
 

@@ -109,7 +109,7 @@ class FrameEncoding(_Stored):
                     scaled = (_numbers(column, series) - column.centre) / column.scale
                     encoded[:, number] = scaled.fillna(0)
                 else:
-                    code = -1 if one.kind == "missing" else code_of.get(one.category, -2)
+                    code = -1 if one.category is None else code_of.get(one.category, -2)
                     encoded[:, number] = codes == code
         return torch.from_numpy(encoded)
 

@@ -33,7 +33,7 @@ class InputMaker:
         """A first encoder, or another copy of the one that the model was trained on."""
         from retain.models.pretrained import load_encoder
 
-        encoder = load_encoder(name, kind, self.stored and self.stored.fingerprint)
+        encoder = load_encoder(name, kind, self.stored.fingerprint if self.stored else None)
         self.stored = StoredEncoder(
             name=encoder.name,
             kind=kind,

@@ -107,7 +107,7 @@ def update_estimator(
     if check is not None:
         if not isinstance(check, tuple | list) or len(check) != 2:
             raise RetainError("check should be (inputs, targets)")
-        old, old_targets = _checked(*check, needs_targets=True)
+        old, old_targets = _checked(check[0], check[1], needs_targets=True)
         checked = refit.compare(model, encoding.ordered(old), refit.truth(old_targets))
     if count < old_rows:
         notes.append(f"{count:,} samples stand for {old_rows:,} old rows, which so weigh less")

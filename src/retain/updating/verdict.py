@@ -137,7 +137,7 @@ def is_known(old_predictions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Bool [n]: the rows that are not of a new class, to which the old model gives exactly 0."""
     if truth.dtype.kind == "f":
         return np.ones(len(truth), bool)
-    return old_predictions.any(0)[truth] & (truth >= 0)
+    return np.asarray(old_predictions.any(0))[truth] & (truth >= 0)
 
 
 def draw_classes(weights: np.ndarray, generator: np.random.Generator) -> np.ndarray:
