@@ -23,13 +23,14 @@ METHODS = {
     "Network sampling, `sampler.epsilon=5`": "sampler.epsilon=5",
     "`nearest_mean`": f"strategy=nearest_mean {_CLOSED_FORM}",
     "`streaming_lda`": f"strategy=streaming_lda {_CLOSED_FORM}",
-    "`ranpac`, `strategy.width=5000`": f"strategy=ranpac strategy.width=5000 {_CLOSED_FORM}",
+    "`ranpac`, `strategy.width=5000`, one seed": f"strategy=ranpac strategy.width=5000 {_CLOSED_FORM}",
     "The same top on all rows at once": "strategy=joint scenario.tasks=1 scenario.steps=3000",
 }
 
 
 def setting(experiment: str, overrides: str) -> Setting:
-    return Setting(f"experiment={experiment} {overrides}", SEEDS)
+    seeds = 1 if "ranpac" in overrides else SEEDS  # it is slow, and the class order leaves it alone
+    return Setting(f"experiment={experiment} {overrides}", seeds)
 
 
 def cells(measured: Setting, root: Path) -> list[str]:

@@ -79,23 +79,8 @@ def with_features(
 
     `first_task` cuts out the training rows that the encoder may be fine-tuned on.
     """
-    if not dataset.is_encoded:
-        dataset = _encoded(dataset, settings, first_task, seed, device)
-    return replace(dataset, train=_scaled(dataset.train), test=_scaled(dataset.test))
-
-
-def _scaled(rows: Rows) -> Rows:
-    """Each row to a mean square of 1, so that one learning rate suits every encoder."""
-    return Rows(normalize(rows.inputs).mul_(rows.inputs.shape[1] ** 0.5), rows.targets)
-
-
-def _encoded(
-    dataset: Dataset,
-    settings: EncoderSettings,
-    first_task: Callable[[Dataset], Rows],
-    seed: int,
-    device: torch.device,
-) -> Dataset:
+    if dataset.is_encoded:
+        return _scaled(dataset)
     if dataset.items is None:
         if dataset.train.inputs.ndim != 4:
             raise RetainError("a pretrained encoder needs texts or images; a table takes model=mlp")
@@ -123,4 +108,13 @@ def _encoded(
     folder = locate(name)
     files = sorted([*folder.glob("*.json"), *folder.glob("*.safetensors"), *folder.glob("1_*/*")])
     features = cached(recipe, chain(files, items), compute)
-    return replace(dataset.with_inputs(features), is_encoded=True)
+    return _scaled(dataset.with_inputs(features))
+
+
+def _scaled(dataset: Dataset) -> Dataset:
+    """Each row to a mean square of 1, so that one learning rate suits every encoder."""
+    train, test = (
+        Rows(normalize(rows.inputs).mul_(rows.inputs.shape[1] ** 0.5), rows.targets)
+        for rows in (dataset.train, dataset.test)
+    )
+    return replace(dataset, train=train, test=test, is_encoded=True)
