@@ -42,7 +42,9 @@ def test_a_folder_becomes_bytes_with_a_share_of_each_class_for_testing(tmp_path)
 
 
 def test_a_folders_own_split_is_kept_and_a_changed_image_is_read_again(tmp_path):
-    save_images(tmp_path / "photos", {"train/a": 3, "train/b": 3, "train/c": 1, "val/b": 2})
+    save_images(
+        tmp_path / "photos", {"Training/a": 3, "Training/b": 3, "Training/c": 1, "val/b": 2}
+    )
     read = partial(folder, tmp_path / "photos", size=12, classes=2, per_class=2)
     assert (read().train.targets.tolist(), read().test.targets.tolist()) == ([0, 0, 1, 1], [1, 1])
     Image.new("RGB", (12, 12), "white").save(tmp_path / "photos/val/b/0.png")

@@ -19,7 +19,8 @@ _SUFFIXES = {
     *(".heic", ".heif"),  # unreadable, but a phone's photographs must not be skipped as stray files
 }
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir"}  # they hold metadata and thumbnails under images' names
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+TRAIN_FOLDERS = ("train", "training")
+TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,11 @@ def list_images(folder: str | Path, labelled: bool = True) -> ImageFiles:
     # macOS spells accents in file names differently from other systems.
     labels = [unicodedata.normalize("NFC", path.parts[depth]) for path in paths]
     is_nested = any(len(path.parts) > depth + 2 for path in paths)
-    if labelled and is_nested and {label.lower() for label in labels} <= _SPLITS:
+    if (
+        labelled
+        and is_nested
+        and {label.lower() for label in labels} <= {*TRAIN_FOLDERS, *TEST_FOLDERS}
+    ):
         raise RetainError(
             f"{folder} holds splits of a data set, not classes; name one, "
             f"such as {folder / labels[-1]}"

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import torch
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,14 +14,13 @@ from pydantic import (
     ValidationError,
 )
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from retain.core.checks import checked, explain
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
 from retain.data.dataset import Dataset
 from retain.data.storage import cached
-from retain.models.encoder import Kind
+from retain.models.encoder import Kind, encoder_device, unit_scale
 from retain.models.finetuning import finetune
 from retain.models.hub import locate
 from retain.models.mlp import MLP
@@ -73,7 +71,7 @@ def with_features(
     settings: EncoderSettings,
     first_task: Callable[[Dataset], Rows],
     seed: int,
-    device: torch.device,
+    accelerator: str,
 ) -> Dataset:
     """The data set with features for inputs. A job that finds them cached loads no encoder.
 
@@ -99,7 +97,9 @@ def with_features(
         recipe += [epochs, settings.finetune_lr, seed, numbers, first.targets.tolist()]
 
     def compute() -> Tensor:
-        encoder = load_encoder(name, kind, image_size=settings.image_size).to(device)
+        encoder = load_encoder(name, kind, image_size=settings.image_size).to(
+            encoder_device(accelerator)
+        )
         if epochs:
             own = [items[number] for number in numbers]
             finetune(encoder, own, first.targets, epochs, settings.finetune_lr, seed)
@@ -112,9 +112,7 @@ def with_features(
 
 
 def _scaled(dataset: Dataset) -> Dataset:
-    """Each row to a mean square of 1, so that one learning rate suits every encoder."""
     train, test = (
-        Rows(normalize(rows.inputs).mul_(rows.inputs.shape[1] ** 0.5), rows.targets)
-        for rows in (dataset.train, dataset.test)
+        Rows(unit_scale(rows.inputs), rows.targets) for rows in (dataset.train, dataset.test)
     )
     return replace(dataset, train=train, test=test, is_encoded=True)

@@ -12,12 +12,10 @@ from tqdm import tqdm
 from retain.core.checks import checked
 from retain.core.errors import RetainError, note
 from retain.core.files import user_path
-from retain.core.image_files import list_images, read_image, square
+from retain.core.image_files import TEST_FOLDERS, TRAIN_FOLDERS, list_images, read_image, square
 from retain.data.dataset import Dataset, draw_test_rows, labelled_items
 from retain.data.features import EncoderSettings
 from retain.data.storage import cached
-
-_TEST_FOLDERS = ("test", "val", "valid", "validation")
 
 
 @checked
@@ -37,8 +35,9 @@ def folder(
     if not (path := user_path(path)).is_dir():
         raise RetainError(f"data.path={path} is not a folder")
     splits = {entry.name.lower(): entry for entry in path.iterdir() if entry.is_dir()}
-    test = next((splits[name] for name in _TEST_FOLDERS if name in splits), None)
-    sources = [splits["train"], test] if test and "train" in splits else [path]
+    train = next((splits[name] for name in TRAIN_FOLDERS if name in splits), None)
+    test = next((splits[name] for name in TEST_FOLDERS if name in splits), None)
+    sources = [train, test] if train and test else [path]
     parts = [list_images(source) for source in sources]
     for text in (text for part in parts for text in part.notes):
         note(text)

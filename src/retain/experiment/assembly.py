@@ -38,14 +38,12 @@ def load_data(settings: ExperimentSettings) -> Dataset:
         dataset = dataset.for_validation(settings.eval.validation_share)
     if encoder is None:
         return dataset
-    on_gpu = settings.hardware.accelerator != "cpu" and torch.cuda.is_available()
-    device = torch.device("cuda" if on_gpu else "cpu")
     return with_features(
         dataset,
         encoder,
         lambda rows: _scenario(settings, rows).stages[0].train,
         settings.seed,
-        device,
+        settings.hardware.accelerator,
     )
 
 

@@ -15,6 +15,16 @@ from retain.core.networks import fingerprint
 Kind = Literal["text", "image"]
 
 
+def encoder_device(accelerator: str) -> str:
+    """A pretrained encoder is always large enough to gain from a GPU."""
+    return "cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def unit_scale(features: Tensor) -> Tensor:
+    """Each row to a mean square of 1, so that one learning rate suits every encoder."""
+    return nn.functional.normalize(features).mul_(features.shape[1] ** 0.5)
+
+
 class Encoder(nn.Module):
     """A network without its head, and the preparation of its inputs."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,12 +10,10 @@ from torch import Tensor
 
 from retain.core.errors import RetainError
 from retain.core.rows import Rows
+from retain.models.encoder import Encoder, encoder_device, unit_scale
 from retain.tables import Schema, Table
 from retain.tables.model_file import StoredEncoder
 from retain.tables.sources import Source
-
-if TYPE_CHECKING:
-    from retain.models.encoder import Encoder
 
 _BLOCK_VALUES = 2**22  # in a block's inputs or outputs, whichever are wider
 _FEWEST_BLOCK_ROWS = 64
@@ -80,14 +78,9 @@ class InputMaker:
         assert self._encoder is not None
         self._encoder.to(encoder_device(self.accelerator))
         places = {item: place for place, item in enumerate(dict.fromkeys(filter(None, items)), 1)}
-        features = torch.nn.functional.normalize(self._encoder.encode(list(places)))
-        features = torch.nn.functional.pad(features.mul_(self.stored.width**0.5), (0, 0, 1, 0))
+        features = unit_scale(self._encoder.encode(list(places)))
+        features = torch.nn.functional.pad(features, (0, 0, 1, 0))
         return features[[places.get(item, 0) for item in items]]
-
-
-def encoder_device(accelerator: str) -> str:
-    """A pretrained encoder is always large enough to gain from a GPU."""
-    return "cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def _unscaled(schema: Schema, table: Table) -> Tensor:

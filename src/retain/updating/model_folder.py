@@ -14,6 +14,7 @@ from retain.core.errors import RetainError
 from retain.core.files import real_path, replacing, stamp_of
 from retain.core.image_files import read_image
 from retain.core.outputs import FOLDER_SKETCH
+from retain.models.encoder import encoder_device
 from retain.models.hub import load_preprocessor, load_transformers, locate, quiet_transformers
 from retain.models.texts import token_batches, token_limit
 from retain.reporting.update import Report
@@ -24,7 +25,6 @@ from retain.tables.events import Event, Request, note_new_classes
 from retain.tables.importing import output_labels
 from retain.tables.sources import FILE_COLUMN, LABEL_COLUMN, Data, Source
 from retain.tables.table import listed, quoted
-from retain.updating.inputs import encoder_device
 from retain.updating.predictor import Predictor
 
 _EVENTS_FILE, _EVENTS = "retain.json", TypeAdapter(list[Event])
