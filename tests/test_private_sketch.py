@@ -256,3 +256,12 @@ def test_new_images_are_blurred_like_a_private_sketchs_samples(epsilon, is_blurr
     batch, replayed = sampler.blurred(rows, drawn)
     for noise in (batch.inputs - images, replayed - drawn):
         assert noise.std() == pytest.approx(is_blurred * 0.4**0.5 * float(images.std()), abs=0.03)
+
+
+@pytest.mark.parametrize(("count", "width"), [(4000, 40), (8000, 300)])
+def test_columns_that_rest_on_a_small_constant_do_not_swell_the_noise(count, width):
+    torch.manual_seed(0)
+    rows = torch.randn(count, width).abs()
+    rows[:, :10] = 0.01 + rows[:, :10] * (torch.rand(count, 10) < 0.2)
+    samples = Sketch.build(rows).sample(4000)
+    assert samples.std(0).max() < 1.5 * rows.std(0).max()

@@ -22,6 +22,8 @@ from retain.sketching.releases import (
 COLUMN_SHARE = 0.06
 # Columns within this factor of the typical one keep their units.
 SIMILAR = 8
+# More are pixels or features, which share a unit and often rest on a small constant.
+MOST_UNLIKE_COLUMNS = 256
 # Scaled values are held below this, so that their squares can be summed in float32.
 LARGEST = 1e15
 
@@ -102,6 +104,9 @@ def move_to_frame(
         for _ in range(5):
             units, typical = _units(*noisy_magnitudes(rows, accountant, share), count, scale != 1)
             rescale(units)
+            # An enlarged column's rare large values would set the radius, and so all the noise.
+            limits = torch.where(units < 1, 2 * SIMILAR * typical, LARGEST)
+            rows.clamp_(-limits, limits)
             if units.log2().abs().max() <= 1 or accountant.left < 0.75:
                 break
             recentre(typical * math.sqrt(width), 0.005)
@@ -134,6 +139,7 @@ def _units(
     ratios = (magnitudes / typical).nan_to_num(1)
     # A column that is small on only some rows may hide large values, which must not be enlarged.
     is_small = ((ratios < 1 / (2 * SIMILAR)) | is_rescaled) & (covered > count / 2)
+    is_small &= len(ratios) <= MOST_UNLIKE_COLUMNS
     return torch.where((ratios >= SIMILAR) | is_small, ratios, 1), float(typical)
 
 
