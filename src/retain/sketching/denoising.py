@@ -49,7 +49,8 @@ class Shape:
     @classmethod
     def of(cls, centred: Tensor) -> "Shape":
         trust = cls.trust(*centred.shape) if centred.any() else 0.0
-        centred = centred / centred.abs().max().clamp_min(1e-30)
+        # In float32, blank columns such as an image's border can make the solver fail or give NaN.
+        centred = centred.double()
         if len(centred) > centred.shape[1]:
             variances, vectors = torch.linalg.eigh(centred.T @ centred)
             variances, axes = variances.flip(0).clamp_min(0), vectors.T.flip(0)
@@ -57,7 +58,7 @@ class Shape:
             _, deviations, axes = torch.linalg.svd(centred, full_matrices=False)
             variances = deviations.square()
         variances /= variances.sum().clamp_min(1e-30)
-        return cls(axes, trust * variances, (1 - trust) / centred.shape[1])
+        return cls(axes.float(), trust * variances.float(), (1 - trust) / centred.shape[1])
 
     @staticmethod
     def trust(rows: int, width: int) -> float:
