@@ -315,7 +315,7 @@ def test_an_input_is_replaced_on_request(answer):
 def test_an_earlier_output_is_replaced_and_another_file_on_request(folder):
     for line in ("export v1.retain -o m.onnx", "export v1.retain -o m.pt") * 2:
         retain(line)
-    for flags in ("--probabilities --keep zest", "", "--probabilities"):
+    for flags in ("--probabilities", "", "--probabilities --keep zest", "--keep zest"):
         predictions("v1.retain", "all.csv", flags)
     retain("predict v1.retain all.csv -o old.csv --overwrite")
     assert list(pd.read_csv("old.csv")) == ["prediction"]

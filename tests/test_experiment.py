@@ -132,7 +132,7 @@ def test_tensorboard_finds_curves_pictures_and_hparams(train, tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("strategy=samplng", "there is no strategy/samplng; choose from backward_query"),
+        ("strategy=samplng", "there is no strategy/samplng; choose from agem, backward_query"),
         ("optimizer.rate=1", "optimizer.rate is not a setting"),
         ("strategy=constraint strategy.alpha=-1", "strategy.alpha=-1 should be greater than or"),
         ("strategy.share=2", "strategy.share=2 should be less than or equal to 1"),

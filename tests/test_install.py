@@ -53,7 +53,7 @@ def test_the_installed_command_trains_outside_the_checkout(tmp_path, source):
 def test_help_loads_neither_torch_nor_lightning():
     command = [sys.executable, "-X", "importtime", ROOT / "train.py", "--help"]
     done = call(*command, capture_output=True, text=True)
-    assert "strategy: backward_query" in done.stdout
+    assert "strategy: agem, backward_query" in done.stdout
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "hydra" in loaded
     assert not loaded & {"torch", "lightning"}

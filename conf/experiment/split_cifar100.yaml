@@ -3,11 +3,7 @@
 defaults:
   - override /data: cifar100
   - override /scenario: tasks
-  - override /model: pretrained
-
-model:
-  hidden: []
-  encoder: timm/vit_base_patch16_224.augreg_in21k
+  - override /model: vit
 
 scenario:
   tasks: 10

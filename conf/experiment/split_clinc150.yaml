@@ -5,9 +5,6 @@ defaults:
   - override /scenario: tasks
   - override /model: pretrained
 
-model:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-
 scenario:
   tasks: 10
   steps: 500

@@ -18,7 +18,7 @@ from retain.sketching.borrowing import borrowing_from, grain_of
 from retain.sketching.mixture import normal_rows
 
 Epsilon = Annotated[float, Field(ge=EPSILON_RANGE[0], le=EPSILON_RANGE[1], strict=True)]
-_PROBE_ROWS = 1024
+_PROBE_ROWS = 2048
 
 
 class SketchSampler(Sampler):
@@ -47,7 +47,7 @@ class SketchSampler(Sampler):
         new, old = task.new_classes, task.old_classes
         adds_classes = new is not None and old is not None and bool((new & ~old).any())
         self._grain = grain_of(sketch.mixtures, sketch.width) if adds_classes else None
-        self._bounds = None if _teacher_takes(task, self._source) else task.input_range
+        self._bounds = _bounds_for_teacher(task, self._source)
         self._grain = None if self._bounds else self._grain
         small = sketch.small_classes if task.objective.classes else []
         # In many dimensions, the samples beyond the teacher's boundary are the useful ones.
@@ -94,14 +94,25 @@ class SketchSampler(Sampler):
         self.added_rows = sketch.rows - (old.rows if old else 0)
 
 
-def _teacher_takes(task: Task, sketch: Sketch) -> bool:
-    """A private sketch knows no ranges, and a model may index by a column or take its log."""
+def _bounds_for_teacher(task: Task, sketch: Sketch) -> tuple[Tensor, Tensor | None] | None:
+    """A private sketch knows no ranges, and a model may take a column's log or index by it.
+
+    Its samples are then held above the new rows' least values or, failing that, within their range.
+    """
     if sketch.epsilon is None or task.inputs_are_features:
-        return True
-    try:
-        return bool(task.old_outputs(sketch.sample(_PROBE_ROWS, seed=0)).isfinite().all())
-    except (IndexError, RuntimeError):
-        return False
+        return None
+    samples = sketch.sample(_PROBE_ROWS, seed=0)
+
+    def takes(inputs: Tensor) -> bool:
+        try:
+            return bool(task.old_outputs(inputs).isfinite().all())
+        except (IndexError, RuntimeError):
+            return False
+
+    if takes(samples):
+        return None
+    low, high = task.input_range
+    return low, None if takes(samples.clamp_min(low)) else high
 
 
 def _labels(task: Task) -> Tensor | None:
