@@ -35,6 +35,8 @@ def setting(experiment: str, overrides: str) -> Setting:
 
 def cells(measured: Setting, root: Path) -> list[str]:
     results = [run.results for run in measured.runs(root)]
+    if not results:
+        return ["not measured", ""]
     megabytes = max(result["kept_bytes"] for result in results) / 1e6
     return [spread([result["last_accuracy"] for result in results], 100, 2), f"{megabytes:.3g}"]
 
@@ -44,8 +46,7 @@ def main() -> None:
     add_job_options(parser)
     options = parser.parse_args()
     settings = [setting(name, method) for method in METHODS.values() for name in EXPERIMENTS]
-    if not complete(settings, options.folder, options.only):
-        return
+    complete(settings, options.folder, options.only)
     header = ["", *(cell for name in EXPERIMENTS.values() for cell in (f"{name}, %", "MB kept"))]
     rows = [
         [name, *(c for e in EXPERIMENTS for c in cells(setting(e, method), options.folder))]
