@@ -103,9 +103,10 @@ def accuracy(folder: Path) -> None:
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes = figure.subplots()
     places = [math.log(epsilon or 20) for epsilon in SEEDS]
-    scores = [100 * values[0] for values in finals["MNIST"]]  # seed 0, which every point has
-    axes.plot(places[:-1], scores[:-1], "o-", color="C0")
-    axes.plot(places[-2:], scores[-2:], "o:", color="C0")
+    measured = zip(places, finals["MNIST"], strict=True)
+    # Seed 0, which every point has.
+    points = [(place, 100 * values[0]) for place, values in measured if values]
+    axes.plot(*zip(*points, strict=True), "o-")
     axes.set_xticks(places, names)
     axes.set(xlabel="ε (smaller is more private)", ylabel="Final accuracy, %", title="Split MNIST")
     axes.grid(alpha=0.3)
