@@ -1,10 +1,14 @@
 import sys
 
+import absl.logging
 import pytest
 import torch
 
 from retain.experiment import app
 from retain.experiment.run import run
+
+# Hydra closes every logging handler, and absl's would close pytest's captured stream with it.
+absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 
 
 @pytest.fixture(autouse=True)
