@@ -142,5 +142,5 @@ def test_training_converges_to_the_closed_form(name):
     learner = Learner(MLP([2], 1), strategy, Scenario(stages), Objective.regression(), optimizer)
     fit(learner)
     probes = torch.tensor([[1.0, 0], [0, 1], [0, 0]])
-    served = strategy.predict(learner.task, probes, learner.model(probes).detach())
+    served = strategy.served(learner.task, probes, learner.model(probes).detach())
     close(served, np.column_stack([probes, np.ones(3)]) @ expected, atol=1e-4)

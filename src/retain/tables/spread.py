@@ -29,7 +29,7 @@ def outliers(values: np.ndarray) -> np.ndarray:
     if len(distinct) < 3:
         return np.zeros(len(values), bool)
     middle = distinct[len(distinct) // 2]
-    distances = np.sort(np.abs(distinct - middle))[1:]
+    distances = np.sort(np.abs(distinct - float(middle)))[1:]
     usual = np.hypot.accumulate(distances) / np.sqrt(np.arange(len(distances)) + 1)
     gap = np.maximum(distances / usual, _GAP if len(distinct) >= _FEW_VALUES else _GAP_AMONG_FEW)
     is_last = distances[1:] > (gap * distances)[:-1]

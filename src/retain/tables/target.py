@@ -81,7 +81,7 @@ class Target(Stored):
             filled = ~np.isnan(values)
             distances = np.abs(self._scaled(values[filled]))
             absurd = distances > _ABSURD
-            if 2 * absurd.sum() >= len(absurd):  # these are data, if there are enough to say so
+            if 2 * absurd.sum() > len(absurd):  # these are data, if there are enough to say so
                 mistaken[filled] = absurd & (len(absurd) < _FEWEST_FOR_A_NEW_SCALE)
                 table.refuse(self.target, mistaken, "is far beyond every target learned so far")
                 absurd[:] = False
