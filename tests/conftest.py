@@ -1,11 +1,14 @@
 import sys
+from types import SimpleNamespace
 
 import absl.logging
+import numpy as np
 import pytest
 import torch
 
 from retain.experiment import app
 from retain.experiment.run import run
+from retain.sketching import accounting
 
 # Hydra closes every logging handler, and absl's would close pytest's captured stream with it.
 absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
@@ -19,6 +22,19 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.chdir(tmp_path)
     torch.set_num_threads(1)
+
+
+def seed_the_noise():
+    """Private sketches still differ from call to call, but a test passes or fails every time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(accounting, "os", SimpleNamespace(urandom=np.random.default_rng(0).bytes))
+        yield
+
+
+noise_of_fixtures = pytest.fixture(
+    seed_the_noise, scope="module", autouse=True, name="module_noise"
+)
+noise_of_tests = pytest.fixture(seed_the_noise, autouse=True, name="test_noise")
 
 
 @pytest.fixture
