@@ -23,7 +23,9 @@ METHODS = {
     "Network sampling, `sampler.epsilon=5`": "sampler.epsilon=5",
     "`nearest_mean`": f"strategy=nearest_mean {_CLOSED_FORM}",
     "`streaming_lda`": f"strategy=streaming_lda {_CLOSED_FORM}",
-    "`ranpac`, `strategy.width=5000`, one seed": f"strategy=ranpac strategy.width=5000 {_CLOSED_FORM}",
+    "`ranpac`, `strategy.width=5000`, one seed": (
+        f"strategy=ranpac strategy.width=5000 {_CLOSED_FORM}"
+    ),
     "The same top on all rows at once": "strategy=joint scenario.tasks=1 scenario.steps=3000",
 }
 

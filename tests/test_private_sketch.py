@@ -26,6 +26,7 @@ def seeded(monkeypatch):
     """The noise is seeded here too, so that no test fails by chance."""
     torch.manual_seed(0)
     monkeypatch.setattr(accounting, "system_normal", lambda shape: torch.randn(shape).double())
+    monkeypatch.setattr("retain.updating.api.randbits", lambda bits: 0)
 
 
 def table(rows):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
+from secrets import randbits
 from typing import Any
 
 import torch
@@ -54,10 +55,8 @@ def sketch(
         return sketch_frame(
             inputs, targets, task, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed
         )
-    if epsilon is None:
-        torch.default_generator.manual_seed(seed)  # a Dataset may augment its rows at random
-    else:
-        torch.default_generator.seed()  # under a known seed, one row would shift the others' draws
+    # A Dataset may augment at random. Under a known seed, one row would shift the others' draws.
+    torch.default_generator.manual_seed(seed if epsilon is None else randbits(63))
     encoding = Encoding(None if model is None else bare(model), layer)
     batches = _labelled(stream_rows(inputs, targets, task, encoding), encoding)
     made = Sketch.from_batches(batches, epsilon=epsilon, bytes_per_class=bytes_per_class, seed=seed)
