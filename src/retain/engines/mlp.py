@@ -44,8 +44,12 @@ class MLPEngine:
         job, penalties = self.job, []
         is_custom = any(callable(term.loss) for term in terms)
         loss = (AutogradLoss if is_custom else ClosedFormLoss)(terms, batch_size)
-        sources = [rows.flatten(1).split(batch_size) for rows in distinct_inputs(terms)[0]]
-        for number, inputs in enumerate(zip(*sources, strict=True), 1):
+        sources = [
+            rows.reshape(len(rows) // batch_size, batch_size, -1)
+            for rows in distinct_inputs(terms)[0]
+        ]
+        steps = torch.cat(sources, 1) if len(sources) > 1 else sources[0]
+        for number, inputs in enumerate(steps, 1):
             self._backpropagate(inputs, loss.next_gradient)
             if job.penalty:
                 with torch.enable_grad():
@@ -57,13 +61,13 @@ class MLPEngine:
             self.optimizer_step()
             job.finish_step(number, evaluation)
         drop_denormal_moments(job.optimizer)
-        return loss.mean() + sum(penalties) / len(sources[0])
+        return loss.mean() + sum(penalties) / len(steps)
 
-    def _backpropagate(self, inputs: Sequence[Tensor], loss: Callable[[Tensor], Tensor]) -> None:
+    def _backpropagate(self, inputs: Tensor, loss: Callable[[Tensor], Tensor]) -> None:
         """Fill every parameter's `.grad`. `loss` maps the outputs to the gradient there."""
         for parameter, gradient in self.gradients:
             parameter.grad = gradient
-        values = [torch.cat(list(inputs)) if len(inputs) > 1 else inputs[0]]
+        values = [inputs]
         for weight, bias, activation, _ in self.layers:
             values.append(activation(functional.linear(values[-1], weight, bias)))
         errors = loss(values[-1])

@@ -33,6 +33,9 @@ class ClosedFormLoss:
     def __init__(self, terms: Sequence[Term], batch_size: int) -> None:
         self.terms, self.batch_size, self.places = terms, batch_size, distinct_inputs(terms)[1]
         tables = [coefficients(t, batch_size).unflatten(1, (-1, batch_size)) for t in terms]
+        self.is_masked = any(term.classes is not None for term in terms)
+        if len(set(self.places)) == len(terms) and len({term.loss for term in terms}) == 1:
+            tables, self.places = [torch.cat(tables, 2)], [0]  # as one term, for fewer calls
         self.coefficients = [zip(*table, strict=True) for table in tables]
         self.outputs: list[Tensor] = []
 
@@ -40,10 +43,10 @@ class ClosedFormLoss:
         self.outputs.append(outputs)
         parts = outputs.chunk(max(self.places) + 1) if any(self.places) else [outputs]
         gradients: dict[int, Tensor] = {}
-        for term, place, steps in zip(self.terms, self.places, self.coefficients, strict=True):
+        for term, place, steps in zip(self.terms, self.places, self.coefficients, strict=False):
             (constant, scale, offset), values = next(steps), parts[place]
             if term.loss == "cross_entropy":
-                values = (values if term.classes is None else values + offset).softmax(1)
+                values = (values + offset if self.is_masked else values).softmax(1)
             total = gradients[place] + constant if place in gradients else constant
             gradients[place] = total.addcmul(scale, values)
         return torch.cat(list(gradients.values())) if len(gradients) > 1 else gradients[0]

@@ -106,4 +106,4 @@ class Auto(SketchSampler):
             labels = task.objective.decide(task.old_outputs(inputs), task.old_mask)
             is_sketched = torch.isin(labels, labels.new_tensor(sketch.classes))
             inputs, labels = inputs[is_sketched], labels[is_sketched]
-        self.kept = sketch.merged(inputs, labels, epsilon=self.epsilon).tensors()
+        self.keep(sketch.merged(inputs, labels, epsilon=self.epsilon))

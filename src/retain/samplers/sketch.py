@@ -11,6 +11,7 @@ from retain.core.checks import checked
 from retain.core.errors import RetainError
 from retain.core.rows import Rows, draw_evenly
 from retain.core.task import Task
+from retain.models.mlp import MLP
 from retain.samplers.base import Sampler
 from retain.sketching import DEFAULT_BYTES, DEFAULT_EPSILON, Sketch
 from retain.sketching.accounting import EPSILON_RANGE
@@ -36,11 +37,22 @@ class SketchSampler(Sampler):
         super().__init__()
         self.bytes_per_class, self.epsilon = bytes_per_class, epsilon
         self._grain: Tensor | None = None
+        self._decoded: tuple[object, Sketch | None] = None, None
+
+    def keep(self, sketch: Sketch | None) -> None:
+        self.kept = sketch.tensors() if sketch else {}
+        self._decoded = self.kept, sketch and sketch.to("cpu")
+
+    def kept_sketch(self) -> Sketch | None:
+        """Decoded again only if `kept` has been replaced, as by a checkpoint."""
+        if self._decoded[0] is not self.kept:
+            self._decoded = self.kept, Sketch.from_tensors(self.kept) if self.kept else None
+        return self._decoded[1]
 
     def begin_task(self, task: Task) -> None:
-        if not self.kept:
+        if (kept := self.kept_sketch()) is None:
             raise RetainError("sampler=sketch needs a sketch of the old data; use sampler=inferred")
-        self.sketch = sketch = Sketch.from_tensors(self.kept).to(task.rows.inputs.device)
+        self.sketch = sketch = kept.to(task.rows.inputs.device)
         # This one holds new rows without any noise, so it is drawn from and never kept.
         mixtures = borrowing_from(sketch.mixtures, task.rows.inputs, _labels(task))
         self._source = replace(sketch, mixtures=mixtures)
@@ -82,14 +94,14 @@ class SketchSampler(Sampler):
 
     def end_task(self, task: Task) -> None:
         inputs, labels = task.rows.inputs, _labels(task)
-        old = Sketch.from_tensors(self.kept) if self.kept else None
+        old = self.kept_sketch()
         if old is not None:
             sketch = old.merged(inputs, labels if old.labelled else None, epsilon=self.epsilon)
         else:
             sketch = Sketch.build(
                 inputs, labels, epsilon=self.epsilon, bytes_per_class=self.bytes_per_class
             )
-        self.kept = sketch.tensors()
+        self.keep(sketch)
         # As the sketch counts them: an exact count must not be stored beside a private sketch.
         self.added_rows = sketch.rows - (old.rows if old else 0)
 
@@ -99,7 +111,7 @@ def _bounds_for_teacher(task: Task, sketch: Sketch) -> tuple[Tensor, Tensor | No
 
     Its samples are then held above the new rows' least values or, failing that, within their range.
     """
-    if sketch.epsilon is None or task.inputs_are_features:
+    if sketch.epsilon is None or task.inputs_are_features or type(task.old_model) is MLP:
         return None
     samples = sketch.sample(_PROBE_ROWS, seed=0)
 

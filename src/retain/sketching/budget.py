@@ -33,6 +33,7 @@ def allocate(
     rows: float,
     most_dimensions: int = MOST_DIMENSIONS,
     reserved: int = 0,
+    most_components: int | None = None,
 ) -> Allocation:
     """The richest mixture of this many rows that fits in `budget` bytes, less those `reserved`.
 
@@ -54,7 +55,7 @@ def allocate(
     free -= dimensions * vector_bytes
 
     affordable = free // _component_bytes(dimensions, min(dimensions, LOWEST_RANK), 4)
-    components = max(1, min(int(rows // AVERAGE_ROWS), affordable))
+    components = max(1, min(int(rows // AVERAGE_ROWS), affordable, most_components or affordable))
     each = free // components
     if _component_bytes(dimensions, dimensions, 8) <= each:
         return Allocation(dimensions, basis_bits, components, dimensions, 8)

@@ -12,10 +12,13 @@ def cluster(
     """Each point's cluster, numbered from 0. There may be fewer than `count` clusters."""
     # Seeds are drawn by weight alone: k-means++ would spend clusters on outliers.
     centres = points[torch.multinomial(weights, min(count, len(points)), generator=generator)]
+    if len(centres) == 1:
+        return torch.zeros(len(points), dtype=torch.int64)
+    weighted = points * weights[:, None]
     for _ in range(ITERATIONS):
         nearest = nearest_centres(points, centres)
         sizes = nearest.bincount(weights, len(centres))
-        sums = torch.zeros_like(centres).index_add_(0, nearest, points * weights[:, None])
+        sums = torch.zeros_like(centres).index_add_(0, nearest, weighted)
         centres = (sums / sizes[:, None])[sizes > 0]
 
     nearest = nearest_centres(points, centres)

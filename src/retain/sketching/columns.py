@@ -57,10 +57,10 @@ class Columns:
     def span(self) -> Tensor:
         return (self.high - self.low).clamp_min(1e-30)
 
-    def cuts(self, mean: Tensor, deviation: Tensor) -> bool:
-        """Whether `snap` would change much of a Gaussian with these unit coordinates."""
+    def cuts(self, mean: Tensor, deviation: Tensor, share: float = 0.05) -> bool:
+        """Whether `snap` changes over this share of a Gaussian's columns, in unit coordinates."""
         is_cut = torch.minimum(mean, 1 - mean) < 2 * deviation
-        return bool(self.group.any() or is_cut.float().mean() > 0.05)
+        return bool(self.group.any() or is_cut.float().mean() > share)
 
     def to_unit(self, rows: Tensor) -> Tensor:
         return (rows - self.low) / self.span
@@ -73,7 +73,7 @@ class Columns:
         unit = latent.clamp(0, 1)
         flags, member_of = self._groups
         if len(flags) and member_of.max() == len(flags) - 1:  # each is in a group of its own
-            return torch.where(self.group != 0, latent > 0.5, unit)
+            return unit.lerp_(unit.round(), (self.group != 0).float())
         if len(flags):
             scores = latent[:, flags]
             index = member_of.expand_as(scores)

@@ -11,7 +11,9 @@ from retain.sketching.storage import Tensors, dequantise, quantise, total_bytes
 from retain.sketching.subspace import fit_subspace
 
 WIDE = 128
-CALIBRATION_ROUNDS = 20
+# The most that each round may change the log of a column's gain.
+CALIBRATION_STEPS = 0.8 ** torch.arange(20) / 2
+PRIVATE_CALIBRATION_STEPS = 0.7 ** torch.arange(8) * 0.75
 CALIBRATION_VALUES = 2**20
 
 
@@ -24,6 +26,7 @@ def fit_mixture(
     budget: int,
     generator: torch.Generator,
     most_dimensions: int = MOST_DIMENSIONS,
+    most_components: int | None = None,
     extra: Tensors | None = None,
 ) -> Mixture:
     """Fit a class of `rows` rows. Each point counts as its weight in rows, which is at most 1.
@@ -32,7 +35,7 @@ def fit_mixture(
     """
     extra = extra or {}
     total = round(float(weights.double().sum()))
-    sizes = allocate(budget, columns, total, most_dimensions, total_bytes(extra))
+    sizes = allocate(budget, columns, total, most_dimensions, total_bytes(extra), most_components)
     unit, shares = columns.to_unit(points), weights / weights.sum()
     filled, basis = fit_subspace(unit, shares, sizes.dimensions, generator)
     centre = shares @ filled
@@ -106,28 +109,30 @@ def calibrated(
     Cutting at the range shrinks a column, and rounding to 0 or 1 loses rare categories.
     Uncorrected, both errors would compound with every merge.
     """
-    if len(mean) > WIDE and not draft.columns.cuts(mean, deviation):  # an encoder's features
+    is_private, is_wide = draft.error is not None, len(mean) > WIDE
+    if (is_wide or is_private) and not draft.columns.cuts(mean, deviation, 0.05 * is_wide):
         return Mixture(
             draft.stored | {name: draft.stored[name].half() for name in ("centre", "gain")}
         )
     is_flag = draft.columns.group != 0
     count = min(max(CALIBRATION_VALUES // len(mean), 512), 16384)
-    if draft.error is not None:  # no need to be more exact than the noise
-        count = min(count, max(2 * draft.rows, 512), 4096)
+    steps = CALIBRATION_STEPS
+    if is_private:  # no need to be more exact than the noise
+        count, steps = min(count, max(2 * draft.rows, 512), 4096), PRIVATE_CALIBRATION_STEPS
     latent = draft.latent(count, generator)
     # Flags are scaled about 0 and never shifted, so a category that is absent stays absent.
     pivot = mean.masked_fill(is_flag, 0)
     # Taking out the draws' own chance mean is worth several times as many draws.
     latent += draft.centre + draft.code_moments()[0] @ draft.basis - latent.mean(0) - pivot
     shift, gain = torch.zeros_like(mean), torch.ones_like(mean)
-    for step in 0.8 ** torch.arange(CALIBRATION_ROUNDS):
+    for step in steps:
         drawn = draft.columns.snap(torch.addcmul(pivot + shift, latent, gain))
         drawn_mean = drawn.mean(0)
         inside = (drawn * (1 - drawn)).sign_().mean(0)  # a shift moves only these values
         drawn_deviation = drawn.sub_(drawn_mean).square_().mean(0).sqrt()
         odds = mean.logit(0.5 / count) - drawn_mean.logit(0.5 / count)
         spread = ((deviation + 1e-6) / (drawn_deviation + 1e-6)).log()
-        gain *= torch.where(is_flag, odds / 2, spread).clamp(-step / 2, step / 2).exp()
+        gain *= torch.where(is_flag, odds / 2, spread).clamp(-step, step).exp()
         shift += ((mean - drawn_mean) / inside.clamp_min(0.05)).masked_fill(is_flag, 0)
     centre = pivot + shift + gain * (draft.centre - pivot)
     return Mixture(draft.stored | {"centre": centre.half(), "gain": gain.half()})

@@ -36,7 +36,9 @@ def joined(
 ) -> Mixture:
     """One mixture for the rows of all these. It reads no row, so it costs no privacy."""
     rows = sum(part.rows for part in parts)
+    is_private = all(part.error is not None for part in parts)
     count = min(_point_limit(width), MOST_JOINED_POINTS, max(8 * rows, 2048))
+    count //= 2 if is_private else 1  # the noise is larger than the samples' chance
     counts = [math.ceil(count * part.rows / rows) for part in parts]
     points = [
         padded(part.sample(n, generator), width) for part, n in zip(parts, counts, strict=True)
@@ -46,7 +48,7 @@ def joined(
         for part, n in zip(parts, counts, strict=True)
     ]
     extra = {}
-    if all(part.error is not None for part in parts):
+    if is_private:
         errors = [
             padded(part.error, width, float(part.error.median())) * part.rows / rows
             for part in parts
@@ -64,8 +66,9 @@ def joined(
         columns=_columns([], parts, width, generator),
         budget=budget,
         generator=generator,
-        # More directions than the parts have would describe only the chance of these samples.
+        # Any more than the parts have would describe only the chance of these samples.
         most_dimensions=sum(len(part.basis) + 1 for part in parts),
+        most_components=sum(len(part.sizes) for part in parts),
         extra=extra,
     )
 

@@ -1,5 +1,6 @@
 """Low-precision storage, and checked reading of stored tensors."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -47,7 +48,8 @@ def read(stored: Mapping[str, Tensor], name: str, *shape: int | None) -> Tensor:
         for size, wanted in zip(tensor.shape, shape, strict=True)
     )
     require(fits, f"'{name}' has the wrong shape, {list(tensor.shape)}")
-    require(bool(tensor.isfinite().all()), f"'{name}' is not finite")
+    if tensor.is_floating_point():  # in float64, finite values have a finite sum
+        require(math.isfinite(tensor.sum(dtype=torch.float64)), f"'{name}' is not finite")
     return tensor
 
 

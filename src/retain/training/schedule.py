@@ -34,6 +34,7 @@ class Plan:
     shuffle: bool = True
     lr: float | None = None  # in place of the optimiser's
     anneal: bool = False  # lower the rate to zero along a cosine, a chunk at a time
+    anneal_chunks: int = 20  # at least so many, for the rate to fall smoothly
     average: float | None = None  # serve a moving average of the weights, with this decay a step
     weight_decay: float | None = None  # in place of the optimiser's
     scheduler: dict[str, Any] | None = None  # settings, as in conf/scheduler
@@ -108,7 +109,7 @@ def make_chunks(stages: Sequence[Stage], chunk_rows: int = CHUNK_ROWS) -> list[C
         whole = total - total % batch
         size = min(chunk_rows, _CHUNK_VALUES // stage.train.inputs[0].numel())
         if plan.anneal:
-            size = min(size, total // 20)  # enough chunks for the rate to fall smoothly
+            size = min(size, total // plan.anneal_chunks)
         size = max(1, size // batch) * batch
         cuts = {*range(0, whole, size), whole}
         if plan.scheduler:  # a chunk has one rate, so it ends with the step that ends an interval

@@ -24,8 +24,9 @@ class Recipe:
     @classmethod
     def for_tables(cls, rows: Rows, history: History | None) -> "Recipe":
         """For the network of `retain fit`, where held-out rows cannot choose among `stages`."""
-        fewest = 100 if history and not _adds_classes(rows, history) else 250
-        steps = max(round(min(len(rows), 25 * math.sqrt(len(rows)))), fewest)
+        steps = round(min(len(rows), 25 * math.sqrt(len(rows))))
+        is_small_change = history and not _adds_classes(rows, history)
+        steps = max(steps - 40, 60) if is_small_change else max(steps, 250)
         first = cls.stages(rows, history)[0]
         return replace(first, steps=steps, weight_decay=first.weight_decay / 10)
 
@@ -88,10 +89,14 @@ class Recipe:
 
     def plan(self, settings: UpdateSettings) -> Plan:
         chosen = settings.training
-        return Plan(chosen.batch_size or self.batch_size, chosen.steps or self.steps, anneal=True)
+        batch_size, steps = chosen.batch_size or self.batch_size, chosen.steps or self.steps
+        # Each chunk has a cost of its own, and a short run needs no finer fall of the rate.
+        return Plan(batch_size, steps, anneal=True, anneal_chunks=_clamp(steps // 20, 6, 20))
 
     def optimizer(self, settings: UpdateSettings) -> dict[str, Any]:
         chosen = {name: value for name, value in settings.optimizer.items() if value is not None}
+        if chosen.get("_target_") == "torch.optim.Adam":
+            chosen["_target_"] = "retain.engines.adam.Adam"
         return {"lr": self.lr, "weight_decay": self.weight_decay} | chosen
 
 

@@ -13,7 +13,7 @@ from retain.updating.metrics import Comparison, headline, truth_of
 from retain.updating.training import Start, Trained
 
 _MOST_SCREENED = 5000
-_AGREEMENT_SAMPLES = 4096
+_AGREEMENT_SAMPLES = 2048
 _FLAT = 1e-6
 
 

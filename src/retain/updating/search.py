@@ -47,7 +47,7 @@ class Trainer:
             bypasses = "AdamW" in optimizer["_target_"] or optimizer.get("decoupled_weight_decay")
             decay = 0.0 if bypasses else optimizer["weight_decay"]
             drawn = (plan.steps or 1) * (plan.batch_size or 1)
-            most = min(drawn, _MOST_SAMPLES, _MOST_SAMPLED_VALUES // self.layout.width)
+            most = min(drawn // 2 + 1, _MOST_SAMPLES, _MOST_SAMPLED_VALUES // self.layout.width)
             strategy = TableSampling(strategy, self.teacher, self.layout, decay)
             strategy.points = strategy.points or most
             strategy.share = self.share or strategy.share

@@ -82,15 +82,16 @@ class Layout:
 
     def repaired(self, samples: Tensor) -> Tensor:
         """Samples as rows that the schema could give. A network only guesses at any others."""
-        rows, groups = self.held(samples), defaultdict(list)
+        columns, groups = self.held(samples).T.contiguous(), defaultdict(list)
         for place, one in enumerate(self.schema.encoding, self.offset):
             if not isinstance(one, Scaled):
                 groups[one.column, isinstance(one, Category)].append(place)
-        for places in groups.values():
+        for places in map(torch.tensor, groups.values()):
             # One member is drawn by its weight, or none if the weights add up to less than 1.
-            ends = rows[:, places].cumsum(1)
-            passed = ends > torch.rand(len(rows), 1) * ends[:, -1:].clamp_min(1)
-            rows[:, places] = (passed & (passed.cumsum(1) == 1)).float()
+            ends = columns.index_select(0, places).cumsum(0)
+            passed = (ends > torch.rand(len(samples)) * ends[-1].clamp_min(1)).float()
+            columns.index_copy_(0, places, passed.diff(dim=0, prepend=torch.zeros(1, len(samples))))
+        rows = columns.T.contiguous()
         self.match_waves(rows)
         return rows
 

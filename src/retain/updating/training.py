@@ -119,7 +119,7 @@ def sketch_keeper(
         keeper.epsilon = min(keeper.epsilon, asked)  # of a strategy that was passed as an instance
     if isinstance(keeper, Auto):
         keeper.old_rows = history.rows if history else None
-    keeper.kept = history.sketch.tensors() if history and history.sketch else {}
+    keeper.keep(history.sketch if history else None)
     return keeper
 
 
@@ -135,7 +135,8 @@ def history_after(
         if task.old_model is not None:
             keeper.begin_task(task)
         keeper.end_task(task)
-    sketch = Sketch.from_tensors(keeper.kept)
+    sketch = keeper.kept_sketch()
+    assert sketch is not None
     if before is None:
         return History(sketch, sketch.rows, classes)
     added = keeper.added_rows
