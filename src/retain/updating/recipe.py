@@ -45,12 +45,15 @@ class Recipe:
         # Long input vectors, such as an encoder's features, make each step count for more.
         squared_length = float(rows.inputs[:: 1 + new_rows // 1024].square().sum(1).mean())
         lr = 0.01 * math.sqrt(32 / _clamp(round(squared_length), 32, 1024))
+        count = 5
         if history and not _adds_classes(rows, history):  # a few rows call for a small change
             lr *= max(min(math.sqrt(2 * new_rows / all_rows), 1), 0.2)
+            # Held-out rows show what a long run gains on them, and not what it costs all others.
+            count = 3 if 10 * new_rows < all_rows else count
         # A squared error shrinks with the noise, so precise values call for a weaker decay.
         is_regression = rows.targets.is_floating_point()
         weakest = 0.05 / all_rows if is_regression else min(8 / all_rows**1.25, 0.005)
-        decays = np.geomspace(min(40 / all_rows, 0.02), weakest, 5).tolist()
+        decays = np.geomspace(min(40 / all_rows, 0.02), weakest, 5).tolist()[:count]
         return [cls(round(steps * 1.6**n), batch_size, lr, decay) for n, decay in enumerate(decays)]
 
     @classmethod

@@ -12,7 +12,8 @@ from retain.updating import verdict
 from retain.updating.metrics import Comparison, headline, truth_of
 from retain.updating.training import Start, Trained
 
-_MOST_SCREENED = 5000
+_MOST_SCREENED = 20_000
+_MOST_SCREENED_OUTPUTS = 2**20
 _AGREEMENT_SAMPLES = 2048
 _FLAT = 1e-6
 
@@ -44,7 +45,8 @@ class Judge:
         """Score a trial on rows that it never saw."""
         self.held_out = self.compare(trial, held_out)
         if self.old:
-            rows = self.rows[hold_out(len(self.rows), _MOST_SCREENED, self.seed)]
+            most = min(_MOST_SCREENED, _MOST_SCREENED_OUTPUTS // trial.objective.outputs)
+            rows = self.rows[hold_out(len(self.rows), max(most, 5000), self.seed)]
             before, truth = self._old_predictions(rows.inputs), truth_of(rows.targets, trial.decode)
             self.notes = verdict.objections(self.held_out, before, truth, self.force, is_tuned)
             if not self.notes and (overruled or not self.retires_columns):

@@ -23,6 +23,7 @@ _DATED_GAIN = 0.03
 _OVERFITTED = 0.03
 _RACED_STAGES = 2
 _LOWER_SHARES = (0.5, 0.2, 0.04)
+_MOST_DATED_BOOST = 4  # of the new rows' weight
 _WORTH_OVERRULING = 1.05
 _MOST_SAMPLES = 16384
 _MOST_SAMPLED_VALUES = 2**23
@@ -121,17 +122,25 @@ class Search:
         if not verdict.is_clearly_better(current[known], scored.before[known], truth):
             return False  # the new rows agree with the old model
         priors = self._class_shares(judge)
-        # Later dates keep the new rows apart from the samples, so an equal weight is enough.
-        is_later = (
-            trainer.teacher and trainer.teacher.layout.overtaken(self.rows.inputs) is not None
-        )
-        shares = _LOWER_SHARES[:1] if is_later else _LOWER_SHARES
-        for lower in [lower for lower in shares if lower < 0.7 * share]:
+        shares = [lower for lower in _LOWER_SHARES if lower < 0.7 * share]
+        if trainer.teacher and trainer.teacher.layout.overtaken(self.rows.inputs) is not None:
+            # Later dates keep the new rows apart from the samples, so they need less weight.
+            dated = max(_LOWER_SHARES[0], 1 - _MOST_DATED_BOOST * (1 - share))
+            shares = [dated] if _LOWER_SHARES[0] in shares else []
+        for lower in shares:
             kept, trainer.share = trainer.share, lower
             model = self._continued(self.best, self.stages[min(self.best_stage, 2)])
             bolder = model.predictions(self.held_out.inputs)
             ours, theirs = _reweighted(bolder, lower, priors), _reweighted(current, share, priors)
-            if not verdict.is_clearly_better(ours[known], theirs[known], truth, _WORTH_OVERRULING):
+            is_better = verdict.is_clearly_better(
+                ours[known], theirs[known], truth, _WORTH_OVERRULING
+            )
+            # A bias that is small beside the noise costs little loss, and yet is in every sum.
+            is_freer = (
+                verdict.leans_to_old(scored.before, current, scored.truth)
+                and row_losses(bolder, scored.truth).mean() < row_losses(current, scored.truth).mean()
+            )
+            if not (is_better or is_freer):
                 trainer.share = kept
                 break
             self.best, current, share = model, bolder, lower

@@ -225,5 +225,6 @@ class TableSampling(Sampling):
         old.match_waves(moved)
         # Some keep their season, so that a change is put down to time and outlasts that season.
         waves = old.places("year", "week", "day_")
-        moved[::2, waves] = drawn[::2, waves]
+        every = min(max(round(1 / (1 - task.old_share)), 2), 8)  # fewer, after a small update
+        moved[::every, waves] = drawn[::every, waves]
         return torch.cat([moved, samples[half:]])

@@ -13,6 +13,7 @@ _NEGLIGIBLE = 0.01  # of a constant's loss
 _MUCH_WORSE = 1.1
 _CONTRADICTED = 1.3
 _BIASED = 0.1  # of the targets' mean size
+_LEANING = 0.1  # 55 rows in 100
 _FEWEST_ROWS = 20
 _DETECTABLE = 6.0  # standard errors
 
@@ -28,6 +29,14 @@ def is_clearly_better(
     constant = measure_constant(truth)[_loss_name(truth)]
     chance = _STANDARD_ERRORS * gaps.std() / math.sqrt(len(gaps))
     return bool(gaps.mean() > max(chance, (ratio - 1) * losses.mean(), _NEGLIGIBLE * constant))
+
+
+def leans_to_old(before: np.ndarray, after: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether updated values clearly stop short of the truth, on their way from the old ones."""
+    if truth.dtype.kind != "f":
+        return False
+    stops_short = np.sign((truth - after) * (after - before)).mean(1)
+    return bool(stops_short.mean() > max(_STANDARD_ERRORS / math.sqrt(len(truth)), _LEANING))
 
 
 def association(predictions: np.ndarray, truth: np.ndarray) -> float:
