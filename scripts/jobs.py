@@ -45,8 +45,8 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", default="", help="run only jobs whose overrides match this")
 
 
-def complete(settings: Sequence[Setting], root: Path, only: str = "") -> None:
-    """Run what has not finished and matches `only`, on one thread."""
+def complete(settings: Sequence[Setting], root: Path, only: str = "") -> bool:
+    """Run what has not finished and matches `only`, on one thread. True once all have finished."""
     common = ["hardware=cpu", "hardware.threads=1", "run.progress=false"]
     common.append(f"run.initial_networks='{root / 'initial'}'")
     for setting in settings:
@@ -60,6 +60,7 @@ def complete(settings: Sequence[Setting], root: Path, only: str = "") -> None:
                         _run(overrides.split() + common, folder)
             except Timeout:
                 continue  # another copy has it
+    return all(setting.runs(root) for setting in settings if setting.seeds)
 
 
 def _run(overrides: list[str], folder: Path) -> None:

@@ -50,7 +50,6 @@ TESTS = ("old_test", "new_test", "later")
 UPDATES = 20
 RISE = 1.3
 REFUSAL_SEEDS = 10
-WEAKEST = ("flights", "birds")  # in pattern, so the hardest to tell from shuffled
 BIN_EDGES = (0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 1)
 
 
@@ -288,7 +287,7 @@ def main() -> None:
         blocks["refusals"] = refusals_block(
             {
                 n: over_seeds(measure_refusals, n, options.seeds, seeds=REFUSAL_SEEDS)
-                for n in WEAKEST
+                for n in TARGETS
             }
         )
     for name, block in blocks.items():

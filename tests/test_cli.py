@@ -276,7 +276,7 @@ IMPORT = "old.csv -o x --target kind"
         ("update v1.retain new.csv -o v2.retain strategy=ewc", "ewc needs"),
         ("update v1.retain new.csv -o v2.retain optimizer=sgd optimizer.lr=1e30", "non-finite"),
         ("update v1.retain new.csv -o x --drop acid", "--drop is for"),
-        ("update s1.retain shop1.csv -o x strategy=lwf", "lwf needs probabilities"),
+        ("update s1.retain shop1.csv -o x strategy=lwf", "needs a logit for each class"),
         ("update new.csv v1.retain -o x", "new.csv .*not a model file"),
         (f"update mlp.pt {IMPORT}", "--activation"),
         (f"update mlp.pt {IMPORT} --activation tanh", "--labels"),

@@ -8,7 +8,9 @@ import torch
 import retain
 from retain.core.rows import Rows
 from retain.tables import Schema, read_table
+from retain.training.history import History
 from retain.updating.learning import set_aside
+from retain.updating.recipe import Recipe
 from retain.updating.table_replay import Layout
 
 SMALL = ["model.hidden=[32]", "hardware=cpu"]
@@ -140,3 +142,19 @@ def test_time_is_not_the_date_of_birth():
     schema = Schema.infer(table, "y")
     trend = Layout(schema, 0, schema.width).time(torch.from_numpy(schema.inputs(table)))
     assert schema.encoding[trend].column == "ordered"
+
+
+def test_a_rise_that_is_small_beside_the_noise_is_not_averaged_away():
+    def noisy(seed, rise):
+        frame = plane(seed, 3000, rise=rise)
+        return frame.assign(y=frame["y"] + np.random.default_rng(seed + 9).normal(0, 1, 3000))
+
+    model = retain.fit(noisy(0, 0), "y", epsilon=None, overrides=SMALL)
+    updated = model.update(noisy(1, 0.8), **EXACT)
+    assert updated.evaluate(plane(2, rise=0.8))["bias"] == pytest.approx(0, abs=0.2)
+
+
+def test_a_small_update_trains_for_fewer_stages():
+    rows = Rows(torch.zeros(200, 3), torch.zeros(200, 1))
+    long, short = (Recipe.stages(rows, History(rows=old)) for old in (1000, 5000))
+    assert [stage.steps for stage in short] == [stage.steps for stage in long[:3]] and len(long) > 3

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import retain
+
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
@@ -17,7 +19,7 @@ def call(*command, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_command_trains_outside_the_checkout(tmp_path, source):
+def test_the_installed_command_trains_fits_and_updates_outside_the_checkout(tmp_path, source):
     project = tmp_path / "project"
     for folder in ("src", "conf"):
         shutil.copytree(
@@ -46,6 +48,12 @@ def test_the_installed_command_trains_outside_the_checkout(tmp_path, source):
     call("site/bin/retain", *arguments, env=os.environ | {"PYTHONPATH": "site"})
     assert json.loads(Path("run/settings.json").read_text())["strategy"]["share"] == 0.4
     assert json.loads(Path("run/results.json").read_text())["kept_bytes"] > 0
+    for name, first in (("old", 0), ("new", 2)):
+        rows = [f"{first + n % 2 + n / 1000},class {first + n % 2}" for n in range(40)]
+        Path(f"{name}.csv").write_text("\n".join(["x,y", *rows]))
+    for line in ("fit old.csv --target y -o v1", "update v1 new.csv -o v2"):
+        call("site/bin/retain", *line.split(), env=os.environ | {"PYTHONPATH": "site"})
+    assert len(retain.load("v2").classes) == 4
     assert Path("site/retain/data/ionosphere.csv").exists()
     assert Path("site/retain/reporting/report.html.j2").exists()
 

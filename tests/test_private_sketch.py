@@ -266,3 +266,22 @@ def test_columns_that_rest_on_a_small_constant_do_not_swell_the_noise(count, wid
     rows[:, :10] = 0.01 + rows[:, :10] * (torch.rand(count, 10) < 0.2)
     samples = Sketch.build(rows).sample(4000)
     assert samples.std(0).max() < 1.5 * rows.std(0).max()
+
+
+def test_a_float64_default_changes_no_sample():
+    rows = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
+    sketch = Sketch.build(rows)
+    expected = sketch.sample(50, seed=0)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert torch.equal(sketch.sample(50, seed=0), expected)
+        assert sketch.merged(rows).rows == pytest.approx(600, abs=50)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_merging_invents_no_components():
+    rows = torch.randn(4000, 10, generator=torch.Generator().manual_seed(0))
+    first, second = Sketch.build(rows[:3900]), Sketch.build(rows[3900:])
+    counts = [len(each.mixtures[0].sizes) for each in (first, second, first.merged(second))]
+    assert counts[2] <= counts[0] + counts[1] < 20

@@ -111,7 +111,7 @@ def test_a_new_category_joins_its_group():
 
 def test_no_component_is_small_even_with_outliers():
     rows = torch.randn(1050, 4) / torch.rand(1050, 1)
-    sizes = exact(rows).component_rows()
+    sizes = exact(rows).mixtures[0].sizes
     assert len(sizes) > 1
     assert sizes.mean() >= 100
     assert sizes.min() >= 10
@@ -123,7 +123,7 @@ def test_a_rare_class_is_not_stored():
     merged = exact(rows[:200], labels[:200]).merged(rows[200:], labels[200:], epsilon=None)
     for sketch in (built, merged):
         assert (sketch.classes, sketch.rows) == ([0, 1], 201)
-        assert sketch.component_rows().min() >= 10
+        assert min(mixture.sizes.min() for mixture in sketch.mixtures.values()) >= 10
         evidence = torch.cat([sketch.component_means(), sketch.sample(5000)])
         assert torch.cdist(rows[200:], evidence).min() > 1
 

@@ -123,11 +123,11 @@ def test_no_more_than_a_block_of_outputs_is_held(second, monkeypatch):
     expected, sizes, outputs_of = second.evaluate(ALL), [], table_model.outputs_of
     labels = second.predict(ALL)
 
-    def recorded(network, rows):
+    def recorded(network, rows, _):
         sizes.append(len(rows))
         return outputs_of(network, rows)
 
-    monkeypatch.setattr(inputs, "_BLOCK_VALUES", 70 * 3)
+    monkeypatch.setattr(inputs, "BLOCK_VALUES", 70 * 3)
     monkeypatch.setattr(table_model, "outputs_of", recorded)
     assert second.write_predictions(ALL.assign(id=range(120)), Path("out"), keep="id") == 120
     assert pd.read_csv("out").to_dict("list") == {"id": [*range(120)], "prediction": [*labels]}

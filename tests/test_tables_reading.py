@@ -259,12 +259,12 @@ def test_small_files_that_would_fill_the_memory_are_refused(monkeypatch):
 
 def test_written_text_is_no_formula_and_numbers_stay_numbers():
     labels = ["=1+1", "@a", "-1", "-2+3", "a;=b", "a,b"]
-    write_predictions("p.csv", {"prediction": labels, "=p": np.full(6, -0.1, np.float32)})
+    write_predictions("p.csv", [{"prediction": labels, "=p": np.full(6, -0.1, np.float32)}])
     written = pd.read_csv("p.csv", dtype=str)
     assert written["prediction"].tolist() == ["'=1+1", "'@a", "-1", "'-2+3", "a;'=b", "a,b"]
     assert set(written["'=p"]) == {"-0.1"}
     with pytest.raises(OSError, match=r"nowhere/p\.csv"):
-        write_predictions("nowhere/p.csv", {"prediction": labels})
+        write_predictions("nowhere/p.csv", [{"prediction": labels}])
 
 
 def test_the_package_imports_no_torch():

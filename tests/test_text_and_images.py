@@ -127,6 +127,18 @@ def test_an_updated_folder_is_served_by_transformers_alone(answer):  # noqa: F81
     assert Sketch.load("v2/retain.sketch").classes == [0, 1, 2]
 
 
+def test_a_folder_is_refused_shuffled_labels_unless_forced():
+    save_classifier(["card", "transfer"])
+    frame = tickets("shuffled.csv", ["card", "transfer"], 3, rows=300)
+    frame["intent"] = np.random.default_rng(0).permutation(frame["intent"])
+    frame.to_csv("shuffled.csv", index=False)
+    with pytest.raises(SystemExit, match=r"shuffled.*--force"):
+        retain(f"update model shuffled.csv {FLAGS} -o v2 training.steps=30")
+    assert not Path("v2").exists()
+    retain(f"update model shuffled.csv {FLAGS} -o v2 training.steps=30 --force")
+    assert Path("v2/config.json").exists()
+
+
 def test_outputs_without_names_are_not_guessed():
     save_classifier(["LABEL_0", "LABEL_1"])
     before = sorted(Path().rglob("*"))

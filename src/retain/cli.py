@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # again, and once more at exit. That is a quarter of the time of a short command.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # Torch's threads would spin for milliseconds at each step, waiting for one that a busy
+        # machine has not scheduled. That made a command twenty times as slow.
+        if "OMP_WAIT_POLICY" not in os.environ:
+            os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         arguments = sys.argv[1:]
     if arguments and arguments[0] == "train":
         from retain.experiment import app

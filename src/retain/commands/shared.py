@@ -23,7 +23,7 @@ def flags_for(kind: str, taken: Collection[str], flags: Mapping[str, Any]) -> di
 def open_model(model: Path, flags: Mapping[str, Any]) -> Predictor:
     if not model.is_dir():
         return load(model, **flags_for("a model file", ["encoder"], flags))
-    from retain.updating.model_folder import ModelFolder  # Pillow and tqdm would slow the others
+    from retain.updating.model_folder import ModelFolder  # Pillow would slow the others
 
     taken = flags_for("a transformers folder", ["target", "text", "labels"], flags)
     return ModelFolder(model, **taken)

@@ -26,7 +26,7 @@ def _model_file(model: Path, data: Path, output: Path, flags: dict, **common: An
 
 
 def _folder(model: Path, data: Path, output: Path, flags: dict, **common: Any) -> Report:
-    from retain.updating.model_folder import ModelFolder  # Pillow and tqdm would slow the others
+    from retain.updating.model_folder import ModelFolder  # Pillow would slow the others
 
     taken = ["target", "text", "labels", "rename", "sketch", "old_rows"]
     given = flags_for("a transformers folder", taken, flags)

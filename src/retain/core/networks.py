@@ -1,9 +1,8 @@
 """Operations on any network."""
 
 import copy
-import hashlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -40,13 +39,6 @@ def outputs_of(model: nn.Module, inputs: Tensor, block_rows: int = 1024) -> Tens
         return outputs
 
 
-def fingerprint(weights: Iterable[Tensor]) -> str:
-    """The same on any device, and for any names or order that a library gives the weights."""
-    floats = (w.detach().float().cpu().contiguous() for w in weights if w.is_floating_point())
-    digests = sorted(hashlib.sha256(values.flatten().numpy().data).digest() for values in floats)
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
-
-
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the device has instructions for it. Emulated, it is slower than float32."""
     if device.type == "cuda":
@@ -55,12 +47,21 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
+def default_float32() -> Iterator[None]:
+    theirs = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(theirs)
+
+
+@contextmanager
 def standard_torch() -> Iterator[None]:
     """Torch's own defaults inside, and the caller's modes and random state again afterwards."""
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with ExitStack() as stack:
-        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float32)
+        stack.enter_context(default_float32())
         stack.enter_context(torch.random.fork_rng(devices=gpus))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())

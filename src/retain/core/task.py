@@ -16,6 +16,10 @@ from retain.core.rows import Rows
 from retain.core.terms import Term, total_loss
 
 
+def _unchanged(inputs: Tensor) -> Tensor:
+    return inputs
+
+
 @dataclass
 class Task:
     """The new rows and the old network. It holds no old rows, so no strategy can reach any."""
@@ -28,9 +32,7 @@ class Task:
     old_share: float = 0.5  # the old data's share of all data so far
     index: int = 0
     heads: Tensor | None = None  # int64 [classes]: each class's task, where that is given
-    augment: Callable[[Tensor], Tensor] = lambda inputs: (
-        inputs
-    )  # for stored rows; a batch has had it
+    augment: Callable[[Tensor], Tensor] = _unchanged  # for stored rows; a batch has had it
     ranks: int = 1  # the processes of a distributed run
     inputs_are_features: bool = False  # those of a frozen encoder, of which `model` is the top
     is_trial: bool = False  # the run is thrown away, so nothing need be kept as it ends
@@ -96,9 +98,11 @@ class Task:
                 torch.distributed.all_reduce(gradient)
         return dict(zip(parameters, gradients, strict=True))
 
-    def distilled(self, inputs: Tensor, weight: float | Tensor) -> list[Term]:
-        """The terms that ask for the teacher's answers at `inputs`."""
-        outputs = self.old_outputs(inputs)
+    def distilled(
+        self, inputs: Tensor, weight: float | Tensor, outputs: Tensor | None = None
+    ) -> list[Term]:
+        """The terms that ask for the teacher's answers at `inputs`; give its `outputs` if known."""
+        outputs = self.old_outputs(inputs) if outputs is None else outputs
         return [
             Term(
                 inputs,

@@ -14,7 +14,7 @@ import torch
 from filelock import FileLock
 from lightning.pytorch import Callback, Trainer
 
-from retain.experiment.fingerprint import tensor_digest
+from retain.core.digests import tensor_digest
 from retain.experiment.folder import RunFolder, load_checkpoint, save_checkpoint
 from retain.experiment.settings import ExperimentSettings
 from retain.training.learner import Learner

@@ -15,21 +15,15 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
+
+from retain.core.digests import tensor_digest
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _LIBRARIES = {"retain", "torch", "torchvision", "timm", "transformers"}
 _BOOKKEEPING = {"__doc__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__"}
 # Lists and dictionaries that were empty when first met are a program's logs and caches.
 _started_empty: dict[int, object] = {}
-
-
-def tensor_digest(tensors: Iterable[Tensor]) -> str:
-    hasher = hashlib.sha256()
-    for tensor in tensors:
-        hasher.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-    return hasher.hexdigest()
 
 
 def code_digest(target: Any) -> str | None:

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
+from retain.core.digests import tensor_digest
 from retain.core.errors import RetainError
 from retain.data.dataset import Dataset
-from retain.experiment.fingerprint import code_digest, tensor_digest
+from retain.experiment.fingerprint import code_digest
 from retain.experiment.folder import RunFolder, load_checkpoint
 from retain.experiment.settings import ExperimentSettings
 from retain.reporting.runs import flatten, read_json

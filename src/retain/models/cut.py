@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from retain.core.digests import fingerprint
 from retain.core.errors import RetainError
-from retain.core.networks import fingerprint
 from retain.models.calling import Inputs, call
 
 # What a `forward` commonly does between two modules, by a function that no hook sees.

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from retain.core.digests import fingerprint
 from retain.core.errors import RetainError
-from retain.core.networks import fingerprint
 
 Kind = Literal["text", "image"]
 

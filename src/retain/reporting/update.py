@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from retain.reporting.text import align
+
 Metrics = dict[str, float]
 
 _TITLES = {
@@ -106,11 +108,7 @@ def format_metrics(metrics: Mapping[str, Metrics]) -> list[str]:
     rows = [["", *(_TITLES[name] for name in names)]]
     for model, scores in metrics.items():
         rows.append([_MODELS[model], *(format_score(name, scores[name]) for name in names)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "    " + "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for title, *cells in rows
-    ]
+    return [f"    {line}" for line in align(rows).splitlines()]
 
 
 def skew_note(metrics: Mapping[str, Metrics]) -> str | None:

@@ -23,9 +23,11 @@ class Inferred(Sampler):
 
     def infer(self, task: Task, classes: Tensor | None, rows: Rows) -> None:
         """Begin a task in which these old classes need inputs, to be found from `rows`."""
-        self.prior, self.inversions = InputPrior(rows.inputs), None
-        self.inferred_share, known = 1.0, task.old_classes
-        if classes is None or known is None or task.objective.is_thresholded:
+        self.inferred_share, self.inversions, known = 1.0, None, task.old_classes
+        can_invert = classes is not None and known is not None and not task.objective.is_thresholded
+        if not (can_invert and task.inputs_are_features):
+            self.prior = InputPrior(rows.inputs)
+        if classes is None or known is None or not can_invert:
             return
         assert task.old_model is not None
         labels, self.inferred_classes = labels_to_invert(classes), classes

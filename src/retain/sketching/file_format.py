@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from retain.core.digests import named_digest
 from retain.core.errors import RetainError
 from retain.sketching.mixture import Mixture
 from retain.sketching.storage import Tensors, read, require, total_bytes
@@ -32,7 +33,7 @@ def encode(sketch: Sketch) -> Tensors:
     }
     if sketch.metadata:
         tensors["metadata"] = _as_tensor(json.dumps(dict(sketch.metadata)).encode())
-    return tensors | {"checksum": _checksum(tensors)}
+    return tensors | {"checksum": _as_tensor(named_digest(tensors))}
 
 
 def decode(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def decode(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
     fields = {"shape": tuple(shape), "bytes_per_class": budget, "labelled": bool(labelled)}
     if version > 1:
         stated = rest.pop("checksum", torch.empty(0))
-        require(stated.tolist() == _checksum(rest).tolist(), "its checksum is wrong")
+        require(stated.tolist() == list(named_digest(rest)), "its checksum is wrong")
         epsilon, unprotected = read(rest, "privacy", 2).tolist()
         require(min(epsilon, unprotected) >= 0, "its guarantee is invalid")
         fields |= {"epsilon": epsilon or None, "unprotected_rows": int(unprotected)}
@@ -75,15 +76,6 @@ def _head(sketch: Sketch) -> Tensors:
     header = [FORMAT_VERSION, sketch.bytes_per_class, sketch.labelled, *sketch.shape]
     privacy = [sketch.epsilon or 0, sketch.unprotected_rows]
     return {"header": torch.tensor(header), "privacy": torch.tensor(privacy, dtype=torch.float64)}
-
-
-def _checksum(tensors: Mapping[str, Tensor]) -> Tensor:
-    """The SHA-256 of every name, type, shape and value."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.contiguous().reshape(-1).view(torch.uint8).numpy().data)
-    return _as_tensor(digest.digest())
 
 
 def _as_tensor(data: bytes) -> Tensor:

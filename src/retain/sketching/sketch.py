@@ -13,6 +13,7 @@ from torch import Tensor
 
 from retain.core.errors import RetainError
 from retain.core.files import replacing
+from retain.core.networks import default_float32
 from retain.core.outputs import require_replaceable
 from retain.sketching.accounting import DEFAULT_EPSILON, DELTA, noise_multiplier
 from retain.sketching.budget import AVERAGE_ROWS, DEFAULT_BYTES, FEWEST_ROWS
@@ -65,6 +66,7 @@ class Sketch:
         )
 
     @classmethod
+    @default_float32()
     def from_batches(
         cls,
         batches: Iterable[Batch],
@@ -85,9 +87,8 @@ class Sketch:
         if reservoir.counts.total() < FEWEST_ROWS:
             raise RetainError(f"A sketch needs at least {FEWEST_ROWS} rows.")
         sketch = with_rows(empty, reservoir, epsilon, seed)
-        shortfall = max(total_bytes(m.stored) for m in sketch.mixtures.values()) - class_budget(
-            sketch
-        )
+        largest = max(total_bytes(mixture.stored) for mixture in sketch.mixtures.values())
+        shortfall = largest - class_budget(sketch)
         if shortfall > 0 and bytes_per_class < DEFAULT_BYTES:
             raise RetainError(
                 f"bytes_per_class is too small for inputs of {sketch.width} values: "
@@ -95,6 +96,7 @@ class Sketch:
             )
         return sketch
 
+    @default_float32()
     def merged(
         self,
         inputs: "Tensor | Sketch",
@@ -132,6 +134,7 @@ class Sketch:
         """
         return self.sample_labelled(count, seed)[0]
 
+    @default_float32()
     def sample_labelled(self, count: int, seed: int | None = None) -> tuple[Tensor, Tensor]:
         """As `sample`, with the class of each input (0 in a sketch without labels)."""
         if count < 0:
@@ -201,10 +204,6 @@ class Sketch:
             padded(mixture.component_means(), self.width) for mixture in self.mixtures.values()
         ]
         return torch.cat(means).reshape(-1, *self.shape).to(self.device)
-
-    def component_rows(self) -> Tensor:
-        """How many rows each component was fitted to."""
-        return torch.cat([mixture.sizes for mixture in self.mixtures.values()])
 
     def tensors(self) -> Tensors:
         """All that the sketch holds, as CPU tensors."""

@@ -31,6 +31,7 @@ class Strategy(Memory):
     restart = False  # whether each later task starts from fresh weights
     protects_absent_classes = True  # False makes a run say so when old classes are absent
     needs_old_task = False  # whether it relies on having run the old tasks, which bars an update
+    needs_logits = False  # whether it needs classes under cross-entropy
     plain_first_task: ClassVar[bool] = False
 
     # Define these as methods where they are needed. Engines skip the work for those left None.
@@ -50,6 +51,11 @@ class Strategy(Memory):
 
     def check(self, objective: Objective) -> None:
         """Raise RetainError, before any training, if the method cannot serve this objective."""
+        if self.needs_logits and objective.loss != "cross_entropy":
+            raise RetainError(
+                f"{type(self).__name__} needs a logit for each class; "
+                "use strategy=sampling, constraint or replay"
+            )
 
     def require_no_old_task(self, name: str) -> None:
         """Refuse to start from a network that was trained without this strategy."""

@@ -6,30 +6,22 @@ from torch import Tensor
 
 from retain.core.checks import checked
 from retain.core.errors import RetainError
-from retain.core.objective import Objective
 from retain.core.task import Task
 from retain.core.terms import EXCLUDED_LOGIT
-from retain.strategies.base import Strategy
+from retain.strategies.closed_form import NoNetwork
 
 
-class ClassGaussians(Strategy, plain_first_task=True):
+class ClassGaussians(NoNetwork, plain_first_task=True):
     """A row goes to the class c with the highest N(x; μ_c, V_c Λ_c V_cᵀ + ridge · v · I).
 
     V_c holds as many principal axes as fit in `bytes_per_class` at 16 bits, and v is the mean
     variance of an input within a class. A class is known once its task has ended.
     """
 
-    learns = False
-    needs_old_task = True
-
     @checked
     def __init__(self, bytes_per_class: PositiveInt = 65536, ridge: PositiveFloat = 1.0) -> None:
         super().__init__()
         self.bytes_per_class, self.ridge = bytes_per_class, ridge
-
-    def check(self, objective: Objective) -> None:
-        if objective.outputs != objective.classes:
-            raise RetainError("class_gaussians needs an output for each class")
 
     def end_task(self, task: Task) -> None:
         for label in task.rows.targets.unique().tolist():

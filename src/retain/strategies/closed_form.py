@@ -1,4 +1,4 @@
-"""What the baselines on frozen features share."""
+"""What the baselines that train no network share."""
 
 import torch
 from torch import Tensor
@@ -9,8 +9,8 @@ from retain.core.task import Task
 from retain.strategies.base import Strategy
 
 
-class ClosedForm(Strategy):
-    """A classifier of the inputs that is computed from sums over rows. It ignores the network."""
+class NoNetwork(Strategy):
+    """A classifier of the inputs that ignores the network."""
 
     learns = False
     needs_old_task = True
@@ -18,6 +18,10 @@ class ClosedForm(Strategy):
     def check(self, objective: Objective) -> None:
         if objective.outputs != objective.classes:
             raise RetainError(f"{type(self).__name__} needs classes, with an output for each")
+
+
+class ClosedForm(NoNetwork):
+    """One that is computed from sums over rows."""
 
     def predict(self, task: Task, inputs: Tensor, outputs: Tensor) -> Tensor:
         if not self.kept:

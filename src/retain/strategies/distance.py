@@ -5,9 +5,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from retain.core.checks import checked
-from retain.core.errors import RetainError
 from retain.core.networks import frozen_copy
-from retain.core.objective import Objective
 from retain.core.rows import Rows, draw_evenly
 from retain.core.task import Task
 from retain.core.terms import Term
@@ -32,15 +30,12 @@ class DistanceLogits(Strategy):
     """
 
     needs_old_task = True
+    needs_logits = True
 
     @checked
     def __init__(self, ridge: PositiveFloat = 0.1) -> None:
         super().__init__()
         self.ridge = ridge
-
-    def check(self, objective: Objective) -> None:
-        if objective.loss != "cross_entropy":
-            raise RetainError("distance needs a logit for each class; use strategy=sampling")
 
     def begin_task(self, task: Task) -> None:
         self.gaussians, self.inversions = fit_each_class(task.rows), None

@@ -4,8 +4,6 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from retain.core.checks import checked
-from retain.core.errors import RetainError
-from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.core.terms import Term, row_losses
@@ -19,15 +17,13 @@ class AsymmetricReplay(Replay, plain_first_task=True):
     so the new classes enter the buffer as their task begins.
     """
 
+    needs_logits = True
+
     @checked
     def __init__(
         self, buffer_per_class: PositiveInt = 100, buffer_size: PositiveInt | None = None
     ) -> None:
         super().__init__(buffer_per_class=buffer_per_class, buffer_size=buffer_size)
-
-    def check(self, objective: Objective) -> None:
-        if objective.loss != "cross_entropy":
-            raise RetainError("er_ace needs a logit for each class; use strategy=replay")
 
     def begin_task(self, task: Task) -> None:
         self.refill(task)

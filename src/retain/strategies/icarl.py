@@ -6,9 +6,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
 from retain.core.checks import checked
-from retain.core.errors import RetainError
 from retain.core.features import features_of
-from retain.core.objective import Objective
 from retain.core.packing import unpack
 from retain.core.rows import Rows
 from retain.core.task import Task
@@ -23,15 +21,13 @@ class ICaRL(Replay):
     included. Herding picks the exemplars, and the nearest mean of their features classifies.
     """
 
+    needs_logits = True
+
     @checked
     def __init__(
         self, buffer_per_class: PositiveInt = 100, buffer_size: PositiveInt | None = None
     ) -> None:
         super().__init__(buffer_per_class=buffer_per_class, buffer_size=buffer_size)
-
-    def check(self, objective: Objective) -> None:
-        if objective.loss != "cross_entropy":
-            raise RetainError("icarl needs a logit for each class; use strategy=replay")
 
     def first_terms(self, task: Task, batch: Rows) -> list[Term]:
         return [_binary_term(task, batch, task.objective.encode(batch.targets))]

@@ -4,8 +4,6 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from retain.core.checks import checked
-from retain.core.errors import RetainError
-from retain.core.objective import Objective
 from retain.core.rows import Rows
 from retain.core.task import Task
 from retain.core.terms import Term, row_losses
@@ -16,16 +14,13 @@ class LearningWithoutForgetting(Strategy, plain_first_task=True):
     """Distils the teacher's softened probabilities, among the old classes, on the new inputs."""
 
     protects_absent_classes = False
+    needs_logits = True
 
     @checked
     def __init__(self, alpha: NonNegativeFloat = 1.0, temperature: PositiveFloat = 2.0) -> None:
         super().__init__()
         self.alpha = alpha
         self.temperature = temperature
-
-    def check(self, objective: Objective) -> None:
-        if objective.loss != "cross_entropy":
-            raise RetainError("lwf needs probabilities; under squared error use constraint")
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
         softened = task.old_outputs(batch.inputs) / self.temperature

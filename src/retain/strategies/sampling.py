@@ -33,6 +33,7 @@ class Sampling(Strategy, plain_first_task=True):
         self.share = share
         self.points = points
         self.fixed_inputs: Tensor | None = None
+        self._fixed_outputs: Tensor | None = None
 
     def begin_task(self, task: Task) -> None:
         if task.old_model is None:
@@ -51,24 +52,28 @@ class Sampling(Strategy, plain_first_task=True):
                 self.overlap = OverlapLabels(task, absent, sampler.doubt) if absent.any() else None
         self.lookalikes = lookalikes_for(task, sampler)
         if self.points is not None:
-            self.fixed_inputs = self._draw(task, self.points)
+            self.fixed_inputs, self._fixed_outputs = self._draw(task, self.points), None
 
     def terms(self, task: Task, batch: Rows) -> list[Term]:
         share = self.default_share if self.share is None else self.share
         if self.fixed_inputs is None:
-            inputs = self.sampler.draw(task, batch)
+            drawn = self.sampler.draw(task, batch)
         else:
-            inputs = self.fixed_inputs[draw_evenly(len(self.fixed_inputs), len(batch))]
-        if inputs is not batch.inputs:
-            inputs = task.augment(inputs)
+            chosen = draw_evenly(len(self.fixed_inputs), len(batch))
+            drawn = self.fixed_inputs[chosen]
+        inputs, outputs = drawn if drawn is batch.inputs else task.augment(drawn), None
         batch, inputs = self.sampler.blurred(batch, inputs)
+        if self.fixed_inputs is not None and inputs is drawn:  # the teacher need answer only once
+            if self._fixed_outputs is None:
+                self._fixed_outputs = task.old_outputs(self.fixed_inputs)
+            outputs = self._fixed_outputs[chosen]
         if self.lookalikes:
             batch = mixed_with(batch, self.lookalikes)
         labelled = partial(self.overlap.labelled, task) if self.overlap else task.labelled
-        return [labelled(batch, 1 - share), *task.distilled(inputs, share)]
+        return [labelled(batch, 1 - share), *task.distilled(inputs, share, outputs)]
 
     def end_task(self, task: Task) -> None:
-        self.fixed_inputs = None
+        self.fixed_inputs = self._fixed_outputs = None
         if not task.is_trial:  # a sketch can cost as much as the training
             self.sampler.end_task(task)
 

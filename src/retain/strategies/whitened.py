@@ -34,9 +34,8 @@ class WhitenedFinetune(Finetune, plain_first_task=True):
         self.gain, self.damping, self.directions = gain, damping, directions
 
     def begin_task(self, task: Task) -> None:
-        self.layers = [
-            _first_linear(task, task.rows.inputs[:1])[0]
-        ]  # a list, not to be a submodule
+        layer, _ = _first_linear(task, task.rows.inputs[:1])
+        self.layers = [layer]  # a list, so as not to be a submodule
 
     def whitening(self) -> Whitening | None:
         if not self.kept:

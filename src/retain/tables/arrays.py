@@ -1,6 +1,6 @@
 """Tables whose columns come with types: Parquet, NumPy's npz and pandas' DataFrame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,8 @@ from retain.tables.limits import MAX_BYTES, require_at_most, require_shape
 from retain.tables.table import Table, listed
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path, piece_bytes: int | None) -> Iterator[Table]:
+    """The file in pieces of about this size once unpacked, or else as one table."""
     with pa.OSFile(str(path)) as source:
         about = pyarrow.parquet.read_metadata(source)
         groups = [about.row_group(number) for number in range(about.num_row_groups)]
@@ -34,18 +35,34 @@ def read_parquet(path: Path) -> Table:
         # Text stays a dictionary until its full size is known: a long value may repeat often.
         # In nanoseconds, Spark's dates would wrap around after the year 2262.
         file = pyarrow.parquet.ParquetFile(
-            source, read_dictionary=names, coerce_int96_timestamp_unit="us"
+            source,
+            read_dictionary=names,
+            coerce_int96_timestamp_unit="us",
+            pre_buffer=False,
+            buffer_size=2**16,
         )
-        columns = []
-        for name in names:
-            cells = file.read([name]).column(name)
-            unpacked += sum(map(_text_bytes, cells.chunks))
-            require_at_most(path, unpacked, MAX_BYTES, "bytes unpacked")
-            columns.append(_as_cells(cells))
-    others = [field.name for field in fields if not _is_flat(field.type)]
-    remark = f"{path}: left out {listed(others)}, as neither numbers, text nor dates"
-    table = _table(path, names, columns, [f.name for f in fields if pa.types.is_dictionary(f.type)])
-    return table.remarking(remark) if others else table
+        others = [field.name for field in fields if not _is_flat(field.type)]
+        remark = f"{path}: left out {listed(others)}, as neither numbers, text nor dates"
+        categorical = [field.name for field in fields if pa.types.is_dictionary(field.type)]
+
+        def table_of(columns: Iterable[pa.ChunkedArray], size: int) -> Table:
+            cells = []
+            for column in columns:
+                size += sum(map(_text_bytes, column.chunks))
+                require_at_most(path, size, MAX_BYTES, "bytes unpacked")
+                cells.append(_as_cells(column))
+            table = _table(path, names, cells, categorical)
+            return table.remarking(remark) if others else table
+
+        unpacked = max(unpacked, 8 * rows * len(names))
+        if piece_bytes is None or unpacked <= piece_bytes or not names:
+            yield table_of((file.read([name]).column(name) for name in names), unpacked)
+            return
+        rows_above = 0
+        for batch in file.iter_batches(1 + rows * piece_bytes // unpacked, columns=names):
+            table = table_of((pa.chunked_array([batch.column(name)]) for name in names), 0)
+            yield replace(table, lines=table.lines + rows_above)
+            rows_above += len(table)
 
 
 def read_frame(frame: object) -> Table:

@@ -52,7 +52,7 @@ class Column(Stored):
 
     def values(self, table: Table) -> np.ndarray:
         """Of a column of numbers or dates; NaN where missing."""
-        return self._reading(table).values
+        return self.reading(table).values
 
     def labels(self, table: Table, inputs: Sequence[Input]) -> Labels:
         """Of a column of categories, with the keys that its `inputs` have."""
@@ -87,7 +87,7 @@ class Column(Stored):
             added.append(Flag(kind="missing", column=self.name))
         return column, added
 
-    def _reading(self, table: Table) -> Reading:
+    def reading(self, table: Table) -> Reading:
         if self.kind == "date":
             return require_dates(table, self.name, self.conventions)
         seen = self.ranges.get("value") if self.held else None
@@ -115,7 +115,7 @@ class Column(Stored):
     def _with_values(
         self, table: Table, inputs: Sequence[Input]
     ) -> tuple["Column", list[Input], np.ndarray]:
-        reading = self._reading(table)
+        reading = self.reading(table)
         missing = np.isnan(reading.values)
         if missing.all():
             return self.changed(held=True), [], missing

@@ -1,8 +1,9 @@
 """CSV and TSV files, parsed by Arrow."""
 
+import codecs
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from bs4 import UnicodeDammit
 from pyarrow import csv
 
 from retain.core.errors import RetainError
-from retain.tables.grid import Block, first_records, grid_table
+from retain.tables.grid import Block, Heading, first_records, grid_table
 from retain.tables.layout import HEAD_ROWS, Record, find_named_header, usual_width
 from retain.tables.limits import MAX_LINE_BYTES, require_shape
 from retain.tables.table import Table
@@ -24,20 +25,57 @@ _SEPARATORS = "\t;|, "  # a tie goes to the earlier, since commas and spaces als
 _NEWLINE = r"\r\n|\r|\n"
 _FIRST_LINES = re.compile(rf"(?:\s*+[^\r\n]++){{1,{HEAD_ROWS}}}")
 _QUOTED = r'"(?:[^"]++|"")*+"'
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_WESTERN = "read as Western European; if its letters come out wrong, save it as UTF-8"
 
 
-def read_delimited(path: Path, known: Collection[str]) -> Table:
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+def read_delimited(path: Path, known: Collection[str], piece_bytes: int | None) -> Iterator[Table]:
+    """The file in pieces of whole rows and of about this size, or else as one table."""
+    rest, lines_above, heading, separator, width = "", 0, None, "", 0
+    with path.open("rb") as file:
+        if file.peek(4).startswith(_WIDE_MARKS):  # a byte may look like a newline there
+            piece_bytes = None
+        while file.peek(1):
+            text, encoding = _decoded(path, file.read(piece_bytes) + file.readline())
+            text, rest = rest + text, ""
+            if "\0" in text:
+                line = lines_above + _line_at(text, text.index("\0"))
+                raise RetainError(f"{path}, line {line} is not text: damaged, or not a table")
+            if not separator:
+                separator, width = _dialect(path, text, known)
+            if file.peek(1) and '"' in text:
+                text, rest = _whole_rows(text, separator)
+                if not text:
+                    continue
+            lines = text.count("\n") or text.count("\r")
+            require_shape(path, lines - 1, width)
+            text = _tidied(text, separator)
+            _require_closed_quotes(path, text, separator, lines_above)
+            content = text.encode()
+            del text
+            blocks = _parse(path, content, separator, width, lines_above)
+            del content
+            lines_above += lines
+            heading = heading or Heading.find(path, blocks, known)
+            if any(len(block.lines) for block in blocks):
+                table = grid_table(path, blocks, heading, "line")
+                del blocks
+                if encoding == "cp1252":
+                    table = table.remarking(f"{path}: {_WESTERN}")
+                yield replace(table, semicolons=separator == ";")
+
+
+def _decoded(path: Path, content: bytes) -> tuple[str, str]:
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or not encoding.startswith(("utf", "cp1252")):
         raise RetainError(f"{path} is not text in a known encoding: save it as CSV UTF-8")
-    del decoded
     text = re.sub("(?m)^\ufeff+", "", text) if "\ufeff" in text else text
-    text = text.removesuffix("\x1a")  # DOS's end of file
-    if "\0" in text:
-        line = _line_at(text, text.index("\0"))
-        raise RetainError(f"{path}, line {line} is not text: damaged, or not a table")
+    return text.removesuffix("\x1a"), encoding  # DOS's end of file
 
+
+def _dialect(path: Path, text: str, known: Collection[str]) -> tuple[str, int]:
+    """The separator, and the usual number of cells in a row."""
     sample = first[0] if (first := _FIRST_LINES.match(text)) else ""
     candidates = [one for one in _SEPARATORS if one in sample or one == "\t"]  # or one column
     heads = {
@@ -46,17 +84,15 @@ def read_delimited(path: Path, known: Collection[str]) -> Table:
     separator = max(heads, key=lambda one: _fitness(heads[one], known, one))
     if not heads[separator]:
         raise RetainError(f"{path} is empty")
-    width = usual_width(heads[separator])
-    require_shape(path, (text.count("\n") or text.count("\r")) - 1, width)
-    text = _tidied(text, separator)
-    _require_closed_quotes(path, text, separator)
-    content = text.encode()
-    del text
-    blocks = _parse(path, content, separator, width)
-    del content
-    table = replace(grid_table(path, blocks, known, "line"), semicolons=separator == ";")
-    remark = f"{path}: read as Western European; if its letters come out wrong, save it as UTF-8"
-    return table.remarking(remark) if encoding == "cp1252" else table
+    return separator, usual_width(heads[separator])
+
+
+def _whole_rows(text: str, separator: str) -> tuple[str, str]:
+    """Cut before a last row that ends inside a quoted cell, unless it is too long for a row."""
+    cell = rf'(?: *+{_QUOTED}|(?! *"))[^{separator}\r\n]*+'
+    rows = re.match(rf'(?:[^"\n]*+\n|{cell}(?:[{separator}]{cell})*+(?:{_NEWLINE}))*+', text)
+    end = rows.end() if rows and len(text) - rows.end() <= MAX_LINE_BYTES else len(text)
+    return text[:end], text[end:]
 
 
 def _fitness(head: list[Record], known: Collection[str], separator: str) -> tuple[int, float]:
@@ -73,13 +109,13 @@ def _line_at(text: str, position: int) -> int:
     return 1 + len(re.findall(_NEWLINE, text[:position]))
 
 
-def _require_closed_quotes(path: Path, text: str, separator: str) -> None:
+def _require_closed_quotes(path: Path, text: str, separator: str, lines_above: int) -> None:
     """Arrow would let a quotation mark that is not closed swallow the rows below it."""
     inside = rf"[^{separator}\r\n]"
     cell = rf'{_QUOTED} *(?!{inside})|"(?:[^"\r\n]|"")*+"'
     sound = re.match(rf'(?:[^"]++|(?<={inside})"|{cell})*+', text) if '"' in text else None
     if sound and sound.end() < len(text):
-        line = _line_at(text, sound.end())
+        line = lines_above + _line_at(text, sound.end())
         raise RetainError(f"{path}, line {line}: a quotation mark is not closed")
 
 
@@ -92,7 +128,9 @@ def _tidied(text: str, separator: str) -> str:
     return text if text.endswith("\n") else text + "\n"
 
 
-def _parse(path: Path, content: bytes, separator: str, width: int = 1) -> list[Block]:
+def _parse(
+    path: Path, content: bytes, separator: str, width: int = 1, lines_above: int = 0
+) -> list[Block]:
     """Arrow takes rows of one width at a time, so those of other widths are parsed apart."""
     others: dict[int, dict[int, str]] = defaultdict(dict)
 
@@ -127,5 +165,5 @@ def _parse(path: Path, content: bytes, separator: str, width: int = 1) -> list[B
     if has_quotes and len(heights) != max(content.count(b"\n"), content.count(b"\r")):
         for rows, columns in groups:
             heights[rows] += sum(pc.count_substring_regex(c, _NEWLINE).to_numpy() for c in columns)
-    lines = np.cumsum(heights) - heights + 1
+    lines = np.cumsum(heights) - heights + 1 + lines_above
     return [Block(lines[rows], columns) for rows, columns in groups]

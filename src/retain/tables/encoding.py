@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from retain.tables.columns import Column
+from retain.tables.conventions import UNKNOWN
 from retain.tables.inputs import Category, Flag, Input, Scaled, part_of
 from retain.tables.table import Table
 
@@ -14,14 +15,15 @@ class EncodedColumn:
 
     def __init__(self, column: Column, inputs: Mapping[int, Input], table: Table) -> None:
         """`inputs` are the column's own, by their place among all."""
-        self.column, self.inputs = column, inputs
+        self.column, self.inputs, self.conventions = column, inputs, UNKNOWN
         if column.kind == "category":
             self.labels = column.labels(table, list(inputs.values()))
             self.missing = self.labels.codes < 0
             places = {one.key: place for place, one in inputs.items() if isinstance(one, Category)}
             self.places = self.labels.numbered({key: n for key, n in places.items() if key})
         else:
-            self.values = column.values(table)
+            reading = column.reading(table)
+            self.values, self.conventions = reading.values, reading.conventions
             self.missing = np.isnan(self.values)
 
     def write(self, rows: slice, block: np.ndarray) -> None:

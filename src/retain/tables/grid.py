@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,11 +46,21 @@ def first_records(blocks: Sequence[Block]) -> list[Record]:
     return sorted(records)
 
 
-def grid_table(path: Path, blocks: list[Block], known: Collection[str], line_word: str) -> Table:
-    names, body = find_header(path, first_records(blocks), known)
-    if not body:
-        raise RetainError(f"{path} has a header and no rows")
-    width, start = len(names) if names else usual_width(body), body[0].line
+class Heading(NamedTuple):
+    names: list[str] | None
+    width: int
+    start: int  # the first line of data
+
+    @classmethod
+    def find(cls, path: Path, blocks: list[Block], known: Collection[str]) -> "Heading":
+        names, body = find_header(path, first_records(blocks), known)
+        if not body:
+            raise RetainError(f"{path} has a header and no rows")
+        return cls(names, len(names) if names else usual_width(body), body[0].line)
+
+
+def grid_table(path: Path, blocks: list[Block], heading: Heading, line_word: str) -> Table:
+    names, width, start = heading
     starts = {block: int(np.searchsorted(block.lines, start)) for block in blocks}
     if ragged := [row for block in blocks for row in _first_ragged(block, starts[block], width)]:
         line, count = min(ragged)

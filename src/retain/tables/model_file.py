@@ -1,6 +1,5 @@
 """The model file: weights, schema, sketch and history in one safetensors file."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from retain.core.digests import named_digest
 from retain.core.errors import RetainError
 from retain.core.files import Stamp, replacing
 from retain.core.objective import Objective
@@ -251,12 +251,7 @@ def chained(weights: Sequence[Tensor]) -> bool:
 
 def checksum(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
     """Safetensors notices a file that is cut short, but not a changed byte."""
-    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        if tensor.numel():
-            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+    return named_digest(tensors, json.dumps(metadata, sort_keys=True).encode()).hex()
 
 
 def _group(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -54,15 +54,33 @@ def read_table(
 
     The cells of the `verbatim` columns are kept as they are written, even if they are numbers.
     """
+    (table,) = read_pieces(source, target, schema, verbatim)
+    return table
+
+
+def read_pieces(
+    source: "str | os.PathLike[str] | DataFrame",
+    target: str | None = None,
+    schema: Schema | None = None,
+    verbatim: Collection[str] = (),
+    piece_bytes: int | None = None,
+) -> Iterator[Table]:
+    """As `read_table`, but a CSV or Parquet file comes in tables of about `piece_bytes`."""
     names = [] if schema is None else [schema.target, *(column.name for column in schema.columns)]
     known = {key_of(name) for name in (names if target is None else [target, *names])}
     try:
-        if isinstance(source, str | os.PathLike):
-            table = _read(user_path(source), known)
-        else:
-            table = read_frame(source)
+        is_file = isinstance(source, str | os.PathLike)
+        for table in (
+            _read(user_path(source), known, piece_bytes) if is_file else [read_frame(source)]
+        ):
+            yield _interpreted(table, target, schema, verbatim)
     except OSError as error:
         raise RetainError(one_line(error)) from error
+
+
+def _interpreted(
+    table: Table, target: str | None, schema: Schema | None, verbatim: Collection[str]
+) -> Table:
     if not table.columns:
         raise RetainError(f"{table.path} has no named columns")
     if not table.has_header:
@@ -109,7 +127,7 @@ def _convert_numbers(table: Table, verbatim: Collection[str]) -> None:
         list(pool.map(convert, table.names))
 
 
-def _read(path: Path, known: Collection[str]) -> Table:
+def _read(path: Path, known: Collection[str], piece_bytes: int | None) -> Iterator[Table]:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise RetainError(f"{path} is not a file: give a {_FORMATS} file")
@@ -125,10 +143,11 @@ def _read(path: Path, known: Collection[str]) -> Table:
     suffix = path.suffix.lower()
     is_parquet = start.startswith(b"PAR1\x15") or suffix == ".parquet"
     if not (is_parquet or start.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".npz")):
-        return read_delimited(path, known)
+        yield from read_delimited(path, known, piece_bytes)
+        return
     try:
-        return read_parquet(path) if is_parquet else _read_archive(path, known)
-    except (RetainError, KeyboardInterrupt, SystemExit):
+        yield from read_parquet(path, piece_bytes) if is_parquet else [_read_archive(path, known)]
+    except (RetainError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except BaseException as error:  # the workbook reader's panics in Rust are no `Exception`
         cause = one_line(error)[:200]

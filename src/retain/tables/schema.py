@@ -16,9 +16,10 @@ from retain.tables.encoding import EncodedColumn, bounds_of
 from retain.tables.inputs import Category, Input, Scaled
 from retain.tables.kinds import Kind
 from retain.tables.table import Table, key_of, listed, quoted
+from retain.tables.tally import Tally
 from retain.tables.target import Target
 
-_BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**22
 _FEWEST_BLOCK_ROWS = 256
 
 
@@ -134,8 +135,8 @@ class Schema(Target):
     def blocks(self, table: Table, rows: int | None = None) -> Iterator[np.ndarray]:
         """`inputs`, so many `rows` at a time. A bad cell is refused before the first block."""
         self._require_columns(table)
-        columns = list(self._encoded(table))
-        rows = rows or max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // max(1, self.width))
+        columns = list(self.encoded(table))
+        rows = rows or max(_FEWEST_BLOCK_ROWS, BLOCK_VALUES // max(1, self.width))
         for start in range(0, len(table), rows):
             block = np.zeros((min(rows, len(table) - start), self.width), np.float32, order="F")
             for column in columns:
@@ -159,11 +160,15 @@ class Schema(Target):
     def notes(self, table: Table) -> list[str]:
         """Lines for the user about whatever in this table the model does not get to see."""
         return [
-            *table.remarks,
-            *wording.column_notes(self.target, self.columns, self._places(), table),
-            *wording.value_notes(self._encoded(table), table),
+            *self.column_notes(table),
+            *Tally().add(self.encoded(table), table).notes(),
             *(wording.target_notes(self, table) if self.target in table else ()),
         ]
+
+    def column_notes(self, table: Table) -> list[str]:
+        """The notes that do not depend on the rows."""
+        unused = wording.column_notes(self.target, self.columns, self._places(), table)
+        return [*table.remarks, *unused]
 
     def describe(self) -> str:
         """Several lines: the target, then how each input is made."""
@@ -228,7 +233,7 @@ class Schema(Target):
             places[one.column].append(place)
         return dict(places)
 
-    def _encoded(self, table: Table) -> Iterator[EncodedColumn]:
+    def encoded(self, table: Table) -> Iterator[EncodedColumn]:
         places = self._places()
         for column in self.used_columns:
             if column.name in table and column.name in places:

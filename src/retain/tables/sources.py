@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,6 +14,7 @@ from retain.core.files import user_path
 from retain.tables import Schema, Table, read_table
 from retain.tables.cells import MISSING
 from retain.tables.numerals import require_numbers
+from retain.tables.reading import read_pieces
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -39,11 +40,25 @@ class Source:
         labelled: bool = True,
     ) -> "Source":
         """A table, or else `images`. Those that need not be `labelled` may lie in any folder."""
+        (source,) = cls.pieces(data, target, schema, verbatim, images, labelled)
+        return source
+
+    @classmethod
+    def pieces(
+        cls,
+        data: Data,
+        target: str | None,
+        schema: Schema | None,
+        verbatim: Collection[str],
+        images: bool,
+        labelled: bool,
+        piece_bytes: int | None = None,
+    ) -> Iterator["Source"]:
         if images:
-            return cls._of_images(data, labelled)
+            return iter([cls._of_images(data, labelled)])
         if is_folder(data):
             raise RetainError(f"{data} is a folder, and this model takes a table")
-        return cls(read_table(data, target, schema, verbatim))
+        return map(cls, read_pieces(data, target, schema, verbatim, piece_bytes))
 
     @classmethod
     def _of_images(cls, data: Data, labelled: bool) -> "Source":

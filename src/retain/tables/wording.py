@@ -1,13 +1,13 @@
 """A schema in words, and notes on what it leaves out of a table."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from retain.tables.columns import Column
-from retain.tables.encoding import EncodedColumn
-from retain.tables.inputs import DATE_RULE, SQUASH_RULE, Category, Flag, Input, Scaled
+from retain.tables.inputs import DATE_RULE, SQUASH_RULE, Category, Input, Scaled
 from retain.tables.table import Table, key_of, listed, quoted
+from retain.tables.tally import RowNote
 from retain.tables.target import Target
 
 _REASONS = {
@@ -77,32 +77,6 @@ def column_notes(
         yield f"{table.path}: has no {listed(absent)}, which counts as missing"
 
 
-def value_notes(columns: Iterable[EncodedColumn], table: Table) -> Iterator[str]:
-    outside, names, notes = np.zeros(len(table), bool), [], []
-    for encoded in columns:
-        column, inputs = encoded.column, encoded.inputs.values()
-        if (held := encoded.outside()).any():
-            outside |= held
-            names.append(column.name)
-        if column.kind == "category":
-            labels = encoded.labels
-            unknown = labels.numbered(dict.fromkeys(column.keys(list(inputs)), 0)) < 0
-            if (unknown := unknown & ~encoded.missing).any():
-                example = quoted(labels.spellings[labels.codes[unknown.argmax()]])
-                what = f"{example} is rare or new, so it counts as none of the known categories"
-                notes.append(_note(table, column.name, unknown, what))
-        if encoded.missing.any() and not any(isinstance(one, Flag) for one in inputs):
-            what = "missing, as it never was in training"
-            notes.append(_note(table, column.name, encoded.missing, what))
-    if names:
-        first = table.line(int(outside.argmax()))
-        yield (
-            f"{table.path}: {outside.sum():,} of {len(table):,} rows are outside the range seen in "
-            f"{listed(names)}, and are held at its edge; the first is {first}"
-        )
-    yield from notes
-
-
 def target_notes(target: Target, table: Table) -> Iterator[str]:
     name, missing = target.target, target.lacks_target(table)
     if missing.all():
@@ -123,6 +97,4 @@ def target_notes(target: Target, table: Table) -> Iterator[str]:
 
 
 def _note(table: Table, name: str, rows: np.ndarray, what: str) -> str:
-    others = int(rows.sum()) - 1
-    more = f" (and {others:,} more {'row' if others == 1 else 'rows'})" if others else ""
-    return f"{table.place(int(rows.argmax()), name)}: {what}{more}"
+    return str(RowNote.of(table, name, rows, what))

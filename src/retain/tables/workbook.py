@@ -14,7 +14,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from retain.core.errors import RetainError
 from retain.tables.cells import cell_text
-from retain.tables.grid import Block, first_records, grid_table
+from retain.tables.grid import Block, Heading, first_records, grid_table
 from retain.tables.layout import find_named_header
 from retain.tables.limits import MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS, require_at_most
 from retain.tables.table import Table, listed, quoted
@@ -42,7 +42,8 @@ def read_workbook(path: Path, known: Collection[str]) -> Table:
     if not sheets:
         raise RetainError(f"{path} is empty")
     name = max(sheets, key=lambda name: find_named_header(first_records(sheets[name]), known)[0])
-    table = grid_table(path, sheets.pop(name), known, f"sheet {quoted(name)}, row")
+    heading = Heading.find(path, sheets[name], known)
+    table = grid_table(path, sheets.pop(name), heading, f"sheet {quoted(name)}, row")
     _require_computed(path, name, int(table.lines[0]))
     table = replace(table, source="sheet")
     remark = f"{path}: read the sheet {quoted(name)}, and not {listed(list(sheets))}"

@@ -12,14 +12,14 @@ Columns = Mapping[str, np.ndarray | Sequence]
 _BATCH_CELLS = 200_000
 
 
-def write_predictions(path: str | Path, blocks: Columns | Iterable[Columns]) -> None:
-    """A CSV in UTF-8, from whole columns or from one block of rows after another.
+def write_predictions(path: str | Path, blocks: Iterable[Columns]) -> None:
+    """A CSV in UTF-8, from one block of rows after another.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        for number, columns in enumerate([blocks] if isinstance(blocks, Mapping) else blocks):
+        for number, columns in enumerate(blocks):
             if not number:
                 writer.writerow(map(as_cell, columns))
             rows = max(1, _BATCH_CELLS // len(columns))

@@ -12,7 +12,7 @@ from retain.training.settings import HardwareSettings
 
 # Multiplications in one forward pass of a step. Below the first, a second thread costs more in
 # waiting than it saves; below the second, so does launching a GPU's kernels.
-_WORTH_THREADS = 2e6
+_WORTH_THREADS = 5e6
 _WORTH_A_GPU = 1e7
 
 

@@ -20,7 +20,9 @@ class Progress:
     def show(self) -> None:
         learner, bar = self.learner, self.bar
         task = learner.chunks[learner.chunks_done - 1].stage + 1
-        bar.set_description(f"task {task}/{len(learner.scenario.stages)}", refresh=False)
+        tasks, is_trial = len(learner.scenario.stages), learner.scenario.is_trial
+        title = f"task {task}/{tasks}" if tasks > 1 else "trial run" if is_trial else "training"
+        bar.set_description(title, refresh=False)
         if learner.losses:
             bar.set_postfix(loss=learner.losses[-1][1], refresh=False)
         bar.update(learner.seen - bar.n)

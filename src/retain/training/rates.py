@@ -27,9 +27,7 @@ class Rates:
             _build(plan.scheduler, optimizer, stage.intervals) if plan.scheduler else None
         )
         self.intervals_done = 0
-        self.losses: list[
-            tuple[float, int]
-        ] = []  # since the scheduler's last step, with their rows
+        self.losses: list[tuple[float, int]] = []  # with their rows, since the scheduler's step
 
     def advance(self, chunk: Chunk, loss: float) -> None:
         """Set the rate for what follows a chunk that has trained."""

@@ -21,7 +21,7 @@ from retain.updating.arrays import TaskName, read_rows, stream_rows
 from retain.updating.encoding import Encoding
 from retain.updating.mismatch import refuse_mismatch, refuse_unscaled_bytes
 from retain.updating.network import Update, update_network
-from retain.updating.settings import UpdateSettings
+from retain.updating.settings import UpdateSettings, epsilon_override
 from retain.updating.working_copy import WorkingCopy
 
 
@@ -109,7 +109,7 @@ def update(
     if isinstance(overrides, str):
         overrides = overrides.split()
     named = [f"strategy={strategy}"] if isinstance(strategy, str) else []
-    named.append(f"sketch_epsilon={'null' if epsilon is None else epsilon}")
+    named.append(epsilon_override(epsilon))
     settings = UpdateSettings.compose(
         "update", [*named, f"sampler={sampler}", f"seed={seed}", *overrides]
     )

@@ -25,13 +25,6 @@ _TARGET = "(target)"
 
 
 class _RetainEstimator(BaseEstimator):
-    """Args:
-    hidden_layer_sizes: The widths of the network's hidden layers.
-    epsilon: The privacy of the sketch that stands for earlier rows; None makes it exact, and
-        `partial_fit` repeatable.
-    overrides: Further settings, such as "optimizer.lr=1e-3".
-    """
-
     _task: Literal["classification", "regression"]
 
     def __init__(
@@ -42,6 +35,13 @@ class _RetainEstimator(BaseEstimator):
         overrides: Sequence[str] = (),
         random_state: Any = 0,
     ) -> None:
+        """Args:
+        hidden_layer_sizes: The widths of the network's hidden layers.
+        epsilon: The privacy of the sketch that stands for earlier rows; None makes it exact,
+            and `partial_fit` repeatable.
+        overrides: Further settings, such as "optimizer.lr=1e-3".
+        random_state: Seeds the training, and not the sketch's noise.
+        """
         self.hidden_layer_sizes = hidden_layer_sizes
         self.epsilon = epsilon
         self.overrides = overrides
@@ -77,21 +77,24 @@ class _RetainEstimator(BaseEstimator):
         return pd.DataFrame(X).set_axis(names, axis=1).reset_index(drop=True)
 
     def _learn(self, frame: pd.DataFrame, targets: Any, reset: bool) -> None:
-        epsilon = "null" if self.epsilon is None else self.epsilon
         given = self.overrides.split() if isinstance(self.overrides, str) else self.overrides
-        overrides = ["holdout=0", f"sketch_epsilon={epsilon}", *given]
+        overrides = ["holdout=0", *given]
         if reset:
             self._seed = int(check_random_state(self.random_state).randint(2**31))
-        frame, seed = frame.assign(**{_TARGET: targets}), self._seed
+            hidden = np.ravel(self.hidden_layer_sizes).astype(int).tolist()
+            overrides.insert(0, f"model.hidden={hidden}")
+        options: dict[str, Any] = {
+            "epsilon": self.epsilon,
+            "seed": self._seed,
+            "overrides": overrides,
+        }
+        frame = frame.assign(**{_TARGET: targets})
         with _without_notes():
             if reset:
-                hidden = f"model.hidden={np.ravel(self.hidden_layer_sizes).astype(int).tolist()}"
-                self.model_ = fit(
-                    frame, _TARGET, task=self._task, seed=seed, overrides=[hidden, *overrides]
-                )
+                self.model_ = fit(frame, _TARGET, task=self._task, **options)
             else:
                 # A loop of partial_fit may pass the same rows again, and must not be interrupted.
-                self.model_ = self.model_.update(frame, force=True, seed=seed, overrides=overrides)
+                self.model_ = self.model_.update(frame, force=True, **options)
 
     def _ask(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)

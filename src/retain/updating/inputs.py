@@ -13,9 +13,9 @@ from retain.core.rows import Rows
 from retain.models.encoder import Encoder, encoder_device, unit_scale
 from retain.tables import Schema, Table
 from retain.tables.model_file import StoredEncoder
+from retain.tables.schema import BLOCK_VALUES
 from retain.tables.sources import Source
 
-_BLOCK_VALUES = 2**22  # in a block's inputs or outputs, whichever are wider
 _FEWEST_BLOCK_ROWS = 64
 
 
@@ -48,7 +48,7 @@ class InputMaker:
         return self.features(schema) + schema.width
 
     def blocks(self, schema: Schema, source: Source) -> Iterator[Tensor]:
-        size = max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // max(self.width(schema), len(schema.labels)))
+        size = max(_FEWEST_BLOCK_ROWS, BLOCK_VALUES // max(self.width(schema), len(schema.labels)))
         if self.imported:
             yield from _unscaled(schema, source.table).split(size)
             return

@@ -30,6 +30,7 @@ _CLEARLY_LOWER = 0.8
 class Learned:
     history: History
     report: Report
+    objection: str | None
 
 
 def learn(
@@ -67,7 +68,7 @@ def learn(
     if offsets is not None:
         shift_logits(start.model, rows.inputs[:2], offsets)
     settle(trained.history.classes)
-    return Learned(trained.history, judge.report(start, trained, name, check))
+    return Learned(trained.history, judge.report(start, trained, name, check), judge.objection)
 
 
 def require_enough_rows(start: Start, rows: Rows) -> None:

@@ -44,17 +44,13 @@ class UpdateModule(LightningModule):
     ) -> None:
         super().__init__()
         self.rows, self.sketch, self.lr = read_rows(inputs, targets), sketch, lr
-        self.working, self.settings = (
-            WorkingCopy(model, self.rows),
-            UpdateSettings.compose("update", []),
-        )
+        self.working = WorkingCopy(model, self.rows)
+        self.settings = UpdateSettings.compose("update", [])
         self.history = checked_history(History.from_sketch(sketch), self.working, self.rows)
         refuse_mismatch(self.working, self.rows, self.history)
         self.model, self.adapted = self.working.network, self.working.adapted
-        self.method, self.teacher = (
-            choose_strategy(self.settings, strategy),
-            frozen_copy(self.adapted),
-        )
+        self.method = choose_strategy(self.settings, strategy)
+        self.teacher = frozen_copy(self.adapted)
 
     def on_train_start(self) -> None:
         # Every `fit` starts from the old sketch, so that no row enters it twice.

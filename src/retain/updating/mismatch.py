@@ -17,11 +17,8 @@ _INSIST = "or pass force=True if this is meant"
 
 
 def refuse_mismatch(working: WorkingCopy, rows: Rows, history: History) -> None:
-    rows, sketch, outputs = (
-        rows[:: 1 + len(rows) // _EVIDENCE_ROWS],
-        history.sketch,
-        working.old_outputs,
-    )
+    rows = rows[:: 1 + len(rows) // _EVIDENCE_ROWS]
+    sketch, outputs = history.sketch, working.old_outputs
     if sketch is not None and sketch.shape == rows.inputs.shape[1:]:
         ratio = sketch.scale_ratio(rows.inputs)
         if max(ratio, 1 / ratio) > _FAR_SCALE:

@@ -9,6 +9,7 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor
+from tqdm import tqdm
 
 from retain.core.errors import RetainError
 from retain.core.files import real_path, replacing, stamp_of
@@ -26,6 +27,7 @@ from retain.tables.importing import output_labels
 from retain.tables.sources import FILE_COLUMN, LABEL_COLUMN, Data, Source
 from retain.tables.table import listed, quoted
 from retain.updating.predictor import Predictor
+from retain.updating.verdict import refusal
 
 _EVENTS_FILE, _EVENTS = "retain.json", TypeAdapter(list[Event])
 _BATCH_IMAGES = 8
@@ -58,9 +60,7 @@ class ModelFolder(Predictor):
         self._are_labels_given = labels is not None
         self.schema = self._schema(target or LABEL_COLUMN, text[0] if text else FILE_COLUMN, labels)
 
-    def read(self, data: Data, labelled: bool = False, verbatim: Collection[str] = ()) -> Source:
-        """Without the columns that play no part, of which there is nothing to note."""
-        source = super().read(data, labelled, verbatim)
+    def relevant(self, source: Source, labelled: bool, verbatim: Collection[str]) -> Source:
         table, names = source.table, [*self.schema.text_columns, *verbatim]
         names += [self.schema.target] if labelled else []
         columns = {name: table.columns[name] for name in map(table.find, names)}
@@ -68,14 +68,16 @@ class ModelFolder(Predictor):
 
     def output_blocks(self, source: Source) -> Iterator[Tensor]:
         (items,) = source.items(self.schema)
-        for start in range(0, len(items), _BLOCK_ROWS):
-            block = items[start : start + _BLOCK_ROWS]
-            outputs = torch.empty(len(block), self.network.config.num_labels)
-            for rows, inputs in self._batches(block):
-                with torch.no_grad():
+        with tqdm(total=len(items), desc="predicting", leave=False, disable=None) as bar:
+            for start in range(0, len(items), _BLOCK_ROWS):
+                block = items[start : start + _BLOCK_ROWS]
+                outputs = torch.empty(len(block), self.network.config.num_labels)
+                for rows, inputs in self._batches(block):
                     placed = {name: part.to(self.network.device) for name, part in inputs.items()}
-                    outputs[rows] = self.network(**placed).logits.cpu()
-            yield outputs
+                    with torch.no_grad():
+                        outputs[rows] = self.network(**placed).logits.cpu()
+                    bar.update(len(rows))
+                yield outputs
 
     def sketch(self, data: Data, **options: Any) -> Sketch:
         """Of the rows that the model has learned. `options` are those of `retain.sketch`."""
@@ -127,6 +129,8 @@ class ModelFolder(Predictor):
             force=force,
             overrides=overrides,
         )
+        if result.objection and not force:
+            raise refusal(result.objection)
         note_new_classes(result.report, renamed.labels, schema.labels)
         self._save(output, result.model, result.sketch, [*events, request.event(result.report)])
         return result.report

@@ -20,9 +20,12 @@ from retain.updating.working_copy import WorkingCopy
 
 @dataclass(frozen=True)
 class Update:
+    """What `retain.update` returns."""
+
     model: Any  # a trained copy in evaluation mode, or a refitted estimator
     history: History
     report: Report
+    objection: str | None = None  # why a module's update looks ruined, if it does
 
     @property
     def sketch(self) -> Sketch:
@@ -63,7 +66,7 @@ def update_network(
             settle=working.silence,
             force=force,
         )
-    return Update(working.finished(), learned.history, learned.report)
+    return Update(working.finished(), learned.history, learned.report, learned.objection)
 
 
 def checked_history(history: History, working: WorkingCopy, rows: Rows) -> History:

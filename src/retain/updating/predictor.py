@@ -2,14 +2,15 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from retain.core.errors import RetainError, note
 from retain.core.networks import standard_torch
@@ -19,7 +20,15 @@ from retain.tables import Schema, write_predictions
 from retain.tables.model_file import objective_of
 from retain.tables.sources import FILE_COLUMN, Data, Source
 from retain.tables.table import key_of, listed, quoted
+from retain.tables.tally import Tally
 from retain.updating.metrics import measure, measure_constant, predictions_of, truth_of
+
+PIECE_BYTES = 2**25
+Result = TypeVar("Result")
+
+
+class _PiecesDisagree(Exception):
+    """One piece shows how another was meant, as by a 13th day, so the file must be read whole."""
 
 
 class Predictor(ABC):
@@ -49,14 +58,14 @@ class Predictor(ABC):
     def predict(self, data: Data) -> np.ndarray:
         """A label for each row, or a value in the target's units."""
         decide = objective_of(self.schema).decide
-        decided = torch.cat([decide(outputs) for outputs in self._outputs(data)]).numpy()
+        decided = self._gathered(data, decide)
         return self.classes[decided] if self.schema.classes else self.schema.decode(decided)
 
     @standard_torch()
     def predict_proba(self, data: Data) -> np.ndarray:
         """[rows, classes], with the columns in the order of `classes`."""
         self._require_classes("predict_proba")
-        return torch.cat([outputs.softmax(1) for outputs in self._outputs(data)]).numpy()
+        return self._gathered(data, lambda outputs: outputs.softmax(1))
 
     @standard_torch()
     def write_predictions(
@@ -77,26 +86,24 @@ class Predictor(ABC):
             self._require_classes("--probabilities")
         schema, decide = self.schema, objective_of(self.schema).decide
         keep = [FILE_COLUMN, *as_names(keep)] if self.takes_images else as_names(keep)
-        source = self.read(data, verbatim=keep)
-        kept = {source.table.find(name): source.table.texts(name) for name in keep}
         names = [f"probability_{label}" for label in schema.labels] if probabilities else []
         written = set(map(key_of, ["prediction", *names]))
-        if taken := [name for name in kept if key_of(name) in written]:
+        if taken := [name for name in keep if key_of(name) in written]:
             raise RetainError(f"cannot keep {quoted(taken[0])}: the output has such a column")
 
-        def blocks() -> Iterator[dict[str, Any]]:
-            start = 0
-            for outputs in self.output_blocks(source):
-                rows = slice(start, start := start + len(outputs))
-                columns: dict[str, Any] = {name: cells[rows] for name, cells in kept.items()}
-                columns["prediction"] = schema.decode(decide(outputs).numpy())
-                if probabilities:
-                    columns |= zip(names, outputs.softmax(1).T.numpy(), strict=True)
-                yield columns
+        def blocks(sources: Iterable[Source]) -> Iterator[dict[str, Any]]:
+            for source in sources:
+                kept = {source.table.find(name): source.table.texts(name) for name in keep}
+                start = 0
+                for outputs in self.output_blocks(source):
+                    rows = slice(start, start := start + len(outputs))
+                    columns: dict[str, Any] = {name: cells[rows] for name, cells in kept.items()}
+                    columns["prediction"] = schema.decode(decide(outputs).numpy())
+                    if probabilities:
+                        columns |= zip(names, outputs.softmax(1).T.numpy(), strict=True)
+                    yield columns
 
-        write_predictions(path, blocks())
-        source.give_notes(schema)
-        return len(source)
+        return self._in_pieces(data, keep, lambda each: write_predictions(path, blocks(each)))[1]
 
     @standard_torch()
     def evaluate(self, data: Data) -> dict[str, Any]:
@@ -121,13 +128,49 @@ class Predictor(ABC):
         headline = {"metric": objective.metric, "score": scores[objective.metric]}
         return {**headline, "rows": len(scored), **scores, "constant": constant}
 
-    def read(self, data: Data, labelled: bool = False, verbatim: Collection[str] = ()) -> Source:
-        return Source.read(data, None, self.schema, verbatim, self.takes_images, labelled)
+    def read(self, data: Data, labelled: bool = False) -> Source:
+        source = Source.read(data, None, self.schema, (), self.takes_images, labelled)
+        return self.relevant(source, labelled, ())
 
-    def _outputs(self, data: Data) -> Iterator[Tensor]:
-        source = self.read(data)
-        yield from self.output_blocks(source)
-        source.give_notes(self.schema)
+    def relevant(self, source: Source, labelled: bool, verbatim: Collection[str]) -> Source:
+        """Without any columns of which there is nothing to note."""
+        return source
+
+    def _gathered(self, data: Data, answer: Callable[[Tensor], Tensor]) -> np.ndarray:
+        def gather(sources: Iterable[Source]) -> Tensor:
+            return torch.cat([answer(b) for source in sources for b in self.output_blocks(source)])
+
+        return self._in_pieces(data, (), gather)[0].numpy()
+
+    def _in_pieces(
+        self, data: Data, verbatim: Collection[str], consume: Callable[[Iterable[Source]], Result]
+    ) -> tuple[Result, int]:
+        """What `consume` makes of the pieces of a file, and the number of rows."""
+
+        def attempt(piece_bytes: int | None) -> tuple[Result, int]:
+            schema, tally, notes = self.schema, Tally(), list[str]()
+
+            def sources() -> Iterator[Source]:
+                read = Source.pieces(
+                    data, None, schema, verbatim, self.takes_images, False, piece_bytes
+                )
+                for source in (self.relevant(piece, False, verbatim) for piece in read):
+                    yield source
+                    if not tally.rows:
+                        notes.extend(schema.column_notes(source.table))
+                    if not tally.add(schema.encoded(source.table), source.table).is_consistent:
+                        raise _PiecesDisagree
+                    bar.update(len(source))
+
+            with tqdm(desc="predicting", unit=" rows", delay=2, leave=False, disable=None) as bar:
+                result = consume(sources())
+            for text in (*notes, *tally.notes()):
+                note(text)
+            return result, tally.rows
+
+        with suppress(_PiecesDisagree):
+            return attempt(PIECE_BYTES)
+        return attempt(None)
 
     def _require_classes(self, asked: str) -> None:
         if self.schema.classes is None:

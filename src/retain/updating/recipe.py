@@ -77,10 +77,8 @@ class Recipe:
 
         Trained for long, a hidden layer learns to tell inferred features from any real ones.
         """
-        general, matrices = (
-            cls.for_pretrained(rows, top),
-            [p for p in top.parameters() if p.ndim > 1],
-        )
+        general = cls.for_pretrained(rows, top)
+        matrices = [weights for weights in top.parameters() if weights.ndim > 1]
         if not matrices or any(weights.ndim > 2 for weights in matrices):
             return general
         steps, lr = _clamp(len(rows) // 8, 300, general.steps), 0.003
@@ -104,9 +102,8 @@ class Recipe:
 
 
 def _adds_classes(rows: Rows, history: History) -> bool:
-    return history.classes is not None and not {*rows.targets.unique().tolist()} <= {
-        *history.classes
-    }
+    labels = set(rows.targets.unique().tolist())
+    return history.classes is not None and not labels <= set(history.classes)
 
 
 def _clamp(value: int, low: int, high: int) -> int:

@@ -22,11 +22,10 @@ from retain.updating.frame_encoding import FrameEncoding
 from retain.updating.learning import set_aside
 from retain.updating.metrics import Comparison
 from retain.updating.network import Update
-from retain.updating.report import agreement, summaries
+from retain.updating.report import AGREEMENT_SAMPLES, agreement, summaries
 from retain.updating.settings import UpdateSettings
 
 _MOST_SAMPLES = 200_000
-_AGREEMENT_SAMPLES = 4096
 _FEW_CLASSES = 20
 
 
@@ -89,9 +88,9 @@ def update_estimator(
         old_rows = round(len(frame) * share / max(1 - share, 1e-6))
     count = min(old_rows, _MOST_SAMPLES)
     source = replace(sketch, mixtures=borrowing_from(sketch.mixtures, encoded, labels))
-    drawn = source.sample(count + _AGREEMENT_SAMPLES, settings.seed).cpu()
+    drawn = source.sample(count + AGREEMENT_SAMPLES, settings.seed).cpu()
     table = known.decode(drawn, frame, refit.generator)
-    fresh, table = table[:_AGREEMENT_SAMPLES], table[_AGREEMENT_SAMPLES:]
+    fresh, table = table[:AGREEMENT_SAMPLES], table[AGREEMENT_SAMPLES:]
     new, truth = table[count:], refit.truth(targets)
     answers = np.concatenate([refit.answers(table[:count]), truth])
 

@@ -14,7 +14,7 @@ from retain.updating.training import Start, Trained
 
 _MOST_SCREENED = 20_000
 _MOST_SCREENED_OUTPUTS = 2**20
-_AGREEMENT_SAMPLES = 2048
+AGREEMENT_SAMPLES = 2048
 _FLAT = 1e-6
 
 
@@ -30,6 +30,7 @@ class Judge:
     old_check: Tensor | None = None  # the check rows' inputs with those columns
     began: float = field(default_factory=time.perf_counter)
     held_out: Comparison | None = None
+    objection: str | None = None  # why it would be refused without `force`
     notes: list[str] = field(default_factory=list)
 
     def compare(self, model: Start, rows: Rows, old_inputs: Tensor | None = None) -> Comparison:
@@ -49,6 +50,7 @@ class Judge:
             rows = self.rows[hold_out(len(self.rows), max(most, 5000), self.seed)]
             before, truth = self._old_predictions(rows.inputs), truth_of(rows.targets, trial.decode)
             self.notes = verdict.objections(self.held_out, before, truth, self.force, is_tuned)
+            self.objection = next(iter(self.notes), None)
             if not self.notes and (overruled or not self.retires_columns):
                 self.notes = verdict.on_contradiction(self.held_out, overruled)
         self.notes += verdict.on_new_rows(self.held_out)
@@ -94,7 +96,7 @@ class Judge:
         """Inferred inputs would not do: they are a guess, and the update trained on it."""
         if model.sketch is None:
             return None
-        inputs = model.sketch.sample(_AGREEMENT_SAMPLES, self.seed).cpu()
+        inputs = model.sketch.sample(AGREEMENT_SAMPLES, self.seed).cpu()
         truth = truth_of(self.rows.targets, model.decode)
         return agreement(self._old_predictions(inputs), model.predictions(inputs), truth)
 

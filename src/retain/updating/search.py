@@ -122,7 +122,7 @@ class Search:
         if not verdict.is_clearly_better(current[known], scored.before[known], truth):
             return False  # the new rows agree with the old model
         priors = self._class_shares(judge)
-        shares = [lower for lower in _LOWER_SHARES if lower < 0.7 * share]
+        shares = [lower for lower in _LOWER_SHARES if lower < min(0.7 * share, share - 0.1)]
         if trainer.teacher and trainer.teacher.layout.overtaken(self.rows.inputs) is not None:
             # Later dates keep the new rows apart from the samples, so they need less weight.
             dated = max(_LOWER_SHARES[0], 1 - _MOST_DATED_BOOST * (1 - share))
@@ -138,7 +138,8 @@ class Search:
             # A bias that is small beside the noise costs little loss, and yet is in every sum.
             is_freer = (
                 verdict.leans_to_old(scored.before, current, scored.truth)
-                and row_losses(bolder, scored.truth).mean() < row_losses(current, scored.truth).mean()
+                and row_losses(bolder, scored.truth).mean()
+                < row_losses(current, scored.truth).mean()
             )
             if not (is_better or is_freer):
                 trainer.share = kept

@@ -14,6 +14,10 @@ from retain.training.settings import Section, Settings
 _remembered = lru_cache(maxsize=32)(compose)  # Hydra takes longer than a small update does
 
 
+def epsilon_override(epsilon: float | None) -> str:
+    return f"sketch_epsilon={'null' if epsilon is None else epsilon}"
+
+
 class TrainingSettings(Section):
     steps: PositiveInt | None
     batch_size: PositiveInt | None

@@ -69,10 +69,8 @@ def learn_table(
     judge = Judge(replace(start, model=teacher) if teacher else None, rows, settings.seed, force)
     trainer = Trainer(choose_strategy(settings), settings, teacher, layout)
     if past:
-        judge.retires_columns, judge.old_check = (
-            bool(_retired(schema) - _retired(past.schema)),
-            past.check,
-        )
+        judge.retires_columns = bool(_retired(schema) - _retired(past.schema))
+        judge.old_check = past.check
     trend = layout.time(rows.inputs)
     times = None if trend is None else rows.inputs[:, trend]
     searches = (

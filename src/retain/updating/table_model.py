@@ -19,6 +19,7 @@ from retain.updating.inputs import InputMaker
 from retain.updating.predictor import Predictor, as_names
 
 Names = str | Sequence[str]
+_PREDICTED_ROWS = 4096
 
 
 class Model(Predictor):
@@ -101,7 +102,7 @@ class Model(Predictor):
 
     def output_blocks(self, source: Source) -> Iterator[Tensor]:
         for inputs in self.inputs.blocks(self.schema, source):
-            yield outputs_of(self.file.network, inputs)
+            yield outputs_of(self.file.network, inputs, _PREDICTED_ROWS)
 
 
 @standard_torch()
@@ -164,7 +165,9 @@ def load(path: str | Path, *, encoder: str | Path | None = None) -> Model:
 
 def _settings(epsilon: float | None, seed: int, overrides: Names) -> list[str]:
     """Only what differs from the defaults, since the model's history records these."""
+    from retain.updating.settings import epsilon_override  # predicting needs no Hydra
+
     settings = [f"seed={seed}"] if seed else []
     if epsilon != DEFAULT_EPSILON:
-        settings.append(f"sketch_epsilon={'null' if epsilon is None else epsilon}")
+        settings.append(epsilon_override(epsilon))
     return [*settings, *(overrides.split() if isinstance(overrides, str) else overrides)]

@@ -27,7 +27,7 @@ from retain.training.scenario import Scenario
 from retain.training.schedule import Stage
 from retain.updating.metrics import Decode, predictions_of
 from retain.updating.recipe import Recipe
-from retain.updating.settings import UpdateSettings
+from retain.updating.settings import UpdateSettings, epsilon_override
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,7 @@ def sketch_keeper(
     keeper = next((part for part in strategy.modules() if isinstance(part, SketchSampler)), None)
     if keeper is None:
         if settings.names["sampler"] not in ("auto", "sketch"):
-            epsilon = "null" if settings.sketch_epsilon is None else settings.sketch_epsilon
-            settings = UpdateSettings.compose("update", [f"sketch_epsilon={epsilon}"])
+            settings = UpdateSettings.compose("update", [epsilon_override(settings.sketch_epsilon)])
         keeper = build("sampler", settings.sampler)
     elif (asked := settings.sampler.get("epsilon")) is not None and keeper.epsilon is not None:
         keeper.epsilon = min(keeper.epsilon, asked)  # of a strategy that was passed as an instance

@@ -84,8 +84,12 @@ def objections(
     else:
         return []
     if not force:
-        raise RetainError(f"{reason}; to update anyway, give --force (force=True in Python)")
+        raise refusal(reason)
     return [reason]
+
+
+def refusal(reason: str) -> RetainError:
+    return RetainError(f"{reason}; to update anyway, give --force (force=True in Python)")
 
 
 def on_contradiction(held_out: Comparison, overruled: bool) -> list[str]:
