@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from retain.core.startup import prepare_process
 from retain.experiment import app
 from retain.experiment.run import run
 from retain.sketching import accounting
 
+prepare_process()
 # Hydra closes every logging handler, and absl's would close pytest's captured stream with it.
 absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 

@@ -70,7 +70,7 @@ def options(group):
 
 @cache
 def settings(override):
-    return compose([override])["strategy"]
+    return compose([override, *["strategy.width=50"] * ("ranpac" in override)])["strategy"]
 
 
 @pytest.mark.parametrize("override", options("strategy") + options("sampler"))

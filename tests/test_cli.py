@@ -404,7 +404,7 @@ for line in ("predict v2.retain all.csv -o p", "evaluate v2.retain all.csv", "in
     retain.cli.main(line.split())
 assert not {"lightning", "hydra", "sklearn", "numba"} & set(sys.modules)
 retain.cli.main("update v1.retain new.csv -o v3.retain training.steps=2".split())
-assert not {"lightning", "retain.experiment"} & set(sys.modules)
+assert not {"lightning", "retain.experiment", "torch._dynamo"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 

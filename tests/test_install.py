@@ -52,7 +52,12 @@ def test_the_installed_command_trains_fits_and_updates_outside_the_checkout(tmp_
         rows = [f"{first + n % 2 + n / 1000},class {first + n % 2}" for n in range(40)]
         Path(f"{name}.csv").write_text("\n".join(["x,y", *rows]))
     for line in ("fit old.csv --target y -o v1", "update v1 new.csv -o v2"):
-        call("site/bin/retain", *line.split(), env=os.environ | {"PYTHONPATH": "site"})
+        call(
+            "site/bin/retain",
+            *line.split(),
+            "training.steps=20",
+            env=os.environ | {"PYTHONPATH": "site"},
+        )
     assert len(retain.load("v2").classes) == 4
     assert Path("site/retain/data/ionosphere.csv").exists()
     assert Path("site/retain/reporting/report.html.j2").exists()

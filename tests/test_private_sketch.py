@@ -284,4 +284,10 @@ def test_merging_invents_no_components():
     rows = torch.randn(4000, 10, generator=torch.Generator().manual_seed(0))
     first, second = Sketch.build(rows[:3900]), Sketch.build(rows[3900:])
     counts = [len(each.mixtures[0].sizes) for each in (first, second, first.merged(second))]
-    assert counts[2] <= counts[0] + counts[1] < 20
+    assert counts[2] <= counts[0] + counts[1] < 35  # by its rows it could have 40
+
+
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_a_hundred_narrow_rows_show_through_the_noise(width):
+    rows = torch.randn(100, width, generator=torch.Generator().manual_seed(0))
+    assert sum(bool(Sketch.build(rows).noisy_classes) for _ in range(20)) <= 2

@@ -1,8 +1,5 @@
 """The `retain` command. A command's module, and torch with it, loads only once it is chosen."""
 
-import atexit
-import gc
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,18 +14,12 @@ from retain.core.errors import (
     printing_notes,
 )
 from retain.core.outputs import REPORT_FILES, require_replaceable
+from retain.core.startup import prepare_process
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
-        # Importing torch makes millions of objects, which the collector would search again and
-        # again, and once more at exit. That is a quarter of the time of a short command.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-        # Torch's threads would spin for milliseconds at each step, waiting for one that a busy
-        # machine has not scheduled. That made a command twenty times as slow.
-        if "OMP_WAIT_POLICY" not in os.environ:
-            os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+        prepare_process()
         arguments = sys.argv[1:]
     if arguments and arguments[0] == "train":
         from retain.experiment import app

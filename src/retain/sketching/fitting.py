@@ -115,7 +115,7 @@ def calibrated(
             draft.stored | {name: draft.stored[name].half() for name in ("centre", "gain")}
         )
     is_flag = draft.columns.group != 0
-    count = min(max(CALIBRATION_VALUES // len(mean), 512), 16384)
+    count = min(max(CALIBRATION_VALUES // len(mean), 512), max(8 * draft.rows, 2048), 16384)
     steps = CALIBRATION_STEPS
     if is_private:  # no need to be more exact than the noise
         count, steps = min(count, max(2 * draft.rows, 512), 4096), PRIVATE_CALIBRATION_STEPS

@@ -17,6 +17,7 @@ from retain.sketching.columns import CHUNK_VALUES
 # Sizes are counted on a logarithmic scale from 2⁻²⁴ to 2⁴⁰.
 LOWEST_OCTAVE, OCTAVES = -24, 64
 RADIUS_BINS = 4  # to an octave
+NARROW = 8  # columns
 # Noise reaches this many standard deviations in one bin of a billion.
 SURE = 6.0
 
@@ -54,7 +55,9 @@ def noisy_counts(counts: Tensor, accountant: Accountant, share: float) -> Tensor
 
 def noisy_lengths(rows: Tensor, count: float, guess: float, accountant: Accountant) -> Lengths:
     """From a histogram of about `count` rows, with the bins that hold only noise emptied."""
-    share = max(accountant.share_for(count / 200, 0.02), accountant.share_for(count / 15, 0.15))
+    # The lengths of narrow rows spread over many bins, and need less noise to show.
+    tolerable = count / (30 if rows.shape[1] <= NARROW else 15)
+    share = max(accountant.share_for(count / 200, 0.02), accountant.share_for(tolerable, 0.15))
     noise, bins = accountant.noise(share), OCTAVES * RADIUS_BINS
     places = _octave(rows.norm(dim=1), RADIUS_BINS)
     histogram = accountant.release(places.bincount(minlength=bins), share)

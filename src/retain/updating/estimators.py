@@ -1,8 +1,10 @@
 """scikit-learn estimators whose `partial_fit` does not forget."""
 
+import copy
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,7 +21,7 @@ from sklearn.utils.validation import (
 
 from retain.sketching import DEFAULT_EPSILON
 from retain.sketching.budget import FEWEST_ROWS
-from retain.updating.table_model import fit
+from retain.updating.table_model import Model, fit
 
 _TARGET = "(target)"
 
@@ -98,8 +100,13 @@ class _RetainEstimator(BaseEstimator):
 
     def _ask(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        # scikit-learn allows less than float32's rounding between batches of different sizes.
+        file = self.model_.file
+        exact = Model(
+            replace(file, network=copy.deepcopy(file.network).double()), self.model_.inputs
+        )
         with _without_notes():
-            return getattr(self.model_, method)(self._frame(X)).astype(float)
+            return getattr(exact, method)(self._frame(X))
 
 
 class RetainClassifier(ClassifierMixin, _RetainEstimator):

@@ -101,8 +101,9 @@ class Model(Predictor):
             self._stamps[target] = stamp_of(target)
 
     def output_blocks(self, source: Source) -> Iterator[Tensor]:
+        network = self.file.network
         for inputs in self.inputs.blocks(self.schema, source):
-            yield outputs_of(self.file.network, inputs, _PREDICTED_ROWS)
+            yield outputs_of(network, inputs.to(network.linears[0].weight.dtype), _PREDICTED_ROWS)
 
 
 @standard_torch()
