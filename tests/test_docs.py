@@ -4,6 +4,7 @@ A page's `bash` and `python` blocks run in order in an empty folder. A block ope
 `python NAME.py` is saved under that name. `sh` blocks, which install or take long, do not run.
 """
 
+import importlib
 import os
 import re
 import subprocess
@@ -13,6 +14,8 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+
+import retain
 
 pytestmark = pytest.mark.docs
 ROOT = Path(__file__).parents[1]
@@ -45,8 +48,23 @@ def test_a_pages_code_runs(page):
 
 @each("page", PAGES)
 def test_a_pages_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, _, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)(#([^)]+))?\)", page.read_text("utf-8")
+    ):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_reference_is_current_and_explains_every_name_and_setting(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    page = importlib.import_module("reference").page()
+    assert page == (ROOT / "docs/reference.md").read_text("utf-8"), "run scripts/reference.py"
+    assert all(f"### `retain.{name}`" in page for name in retain.__all__)
+    assert re.findall(r"^\| `[^|]*` \|(?: `[^|]*` \|)?  \|$", page, re.MULTILINE) == []
 
 
 @each("notebook", sorted(ROOT.glob("notebooks/*.ipynb")))

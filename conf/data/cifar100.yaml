@@ -1,4 +1,5 @@
+# Colour images of 100 classes.
 _target_: retain.data.cifar.cifar
 name: cifar100
-classes: null # only the first so many
-per_class: null # only so many training images of each
+classes: null
+per_class: null

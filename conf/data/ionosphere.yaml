@@ -1,2 +1,3 @@
+# The first paper's radar returns, bundled.
 _target_: retain.data.bundled.ionosphere
-split: classic # or worded, as the paper's text has it
+split: classic # Ionosphere's usual split; worded follows the paper's text

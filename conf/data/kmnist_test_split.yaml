@@ -2,4 +2,4 @@
 defaults:
   - kmnist
 
-test_images_only: true
+test_images_only: true # split the test images, and read no training image

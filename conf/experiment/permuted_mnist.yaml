@@ -1,4 +1,5 @@
 # @package _global_
+# Ten permutations of MNIST's pixels, domain-incremental.
 defaults:
   - split_mnist
 

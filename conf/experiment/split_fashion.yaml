@@ -1,4 +1,5 @@
 # @package _global_
+# The split protocol on Fashion-MNIST.
 defaults:
   - split_mnist
   - override /data: fashion

@@ -1,3 +1,4 @@
+# The CPU alone.
 defaults:
   - auto
 

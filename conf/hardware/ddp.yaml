@@ -1,3 +1,4 @@
+# Several processes, on GPUs or on the CPU.
 defaults:
   - auto
 

@@ -1,3 +1,4 @@
+# One CUDA GPU.
 defaults:
   - auto
 

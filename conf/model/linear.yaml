@@ -1,2 +1,3 @@
+# One linear layer.
 _target_: retain.models.mlp.MLP
 bias: true

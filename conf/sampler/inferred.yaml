@@ -1,2 +1,3 @@
+# Inputs inferred from the old network and the new rows. Keeps nothing.
 _target_: retain.samplers.inferred.Inferred
-doubt: 0.14 # the share of new classes' rows that may be left to old classes
+doubt: 0.14

@@ -1,1 +1,2 @@
+# The new inputs, which gives the weight constraint. Keeps nothing.
 _target_: retain.samplers.simple.NewInputs

@@ -1,3 +1,4 @@
+# Samples of a sketch of the old inputs.
 _target_: retain.samplers.sketch.SketchSampler
 bytes_per_class: 65536
-epsilon: ${oc.select:sketch_epsilon,null} # of differential privacy; null, as in experiments, is exact
+epsilon: ${oc.select:sketch_epsilon,null}

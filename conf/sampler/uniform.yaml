@@ -1,1 +1,2 @@
+# Uniform noise over the range of the new inputs. Keeps nothing.
 _target_: retain.samplers.simple.Uniform

@@ -1,5 +1,6 @@
 # @package _global_
-# python train.py -m search=optuna "optimizer.lr=tag(log, interval(0.0001, 0.01))"
+# A search on validation rows, as in
+# `python train.py -m search=optuna "optimizer.lr=tag(log, interval(0.0001, 0.01))"`.
 defaults:
   - override /hydra/sweeper: optuna
 

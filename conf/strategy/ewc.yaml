@@ -1,2 +1,3 @@
+# Elastic weight consolidation.
 _target_: retain.strategies.ewc.ElasticWeights
-strength: 1.0e+6 # chosen with Adam; plain SGD diverges unless it is far lower
+strength: 1.0e+6 # the penalty's weight, chosen with Adam; plain SGD needs far less

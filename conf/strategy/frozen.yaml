@@ -1,1 +1,2 @@
+# No training after the first task.
 _target_: retain.strategies.references.Frozen

@@ -1,2 +1,3 @@
+# Synaptic intelligence.
 _target_: retain.strategies.si.SynapticIntelligence
 strength: 10.0

@@ -9,14 +9,51 @@ import sys
 def fit(output: str, *tables: str) -> None:
     import joblib
     import pandas as pd
+
+    rows = pd.concat(map(pd.read_csv, tables))
+    labels = rows.pop("label")
+    joblib.dump(pipeline().fit(rows, labels), output)
+
+
+def pipeline():
     from sklearn.neural_network import MLPClassifier
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    rows = pd.concat(map(pd.read_csv, tables))
-    labels = rows.pop("label")
     network = MLPClassifier((128, 128), early_stopping=True, random_state=0)
-    joblib.dump(make_pipeline(StandardScaler(), network).fit(rows, labels), output)
+    return make_pipeline(StandardScaler(), network)
+
+
+def texts(table: str) -> None:
+    """Mean-pooled MiniLM in batches of 32, and a linear head."""
+    import pandas as pd
+    import torch
+    from sklearn.linear_model import LogisticRegression
+    from transformers import AutoModel, AutoTokenizer
+
+    name, rows, features = "sentence-transformers/all-MiniLM-L6-v2", pd.read_csv(table), []
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+    for start in range(0, len(rows), 32):
+        batch = list(rows["text"][start : start + 32])
+        inputs = tokenizer(batch, padding=True, truncation=True, return_tensors="pt")
+        with torch.no_grad():
+            mask = inputs["attention_mask"][..., None]
+            features.append((model(**inputs).last_hidden_state * mask).sum(1) / mask.sum(1))
+    LogisticRegression().fit(torch.cat(features), rows["category"])
+
+
+def images(folder: str) -> None:
+    import timm
+    import torch
+    from sklearn.linear_model import LogisticRegression
+    from torchvision.datasets import ImageFolder
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    photos = ImageFolder(folder, transform)
+    with torch.no_grad():
+        features = [model(batch) for batch, _ in torch.utils.data.DataLoader(photos, 32)]
+    LogisticRegression().fit(torch.cat(features), photos.targets)
 
 
 def predict(model: str, table: str) -> None:

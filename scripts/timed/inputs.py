@@ -7,11 +7,13 @@ from pathlib import Path
 
 import alternatives
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
 import retain
 from retain.cli import main as command
+from retain.data.images import data_root
 from retain.experiment.run import run
 
 COLUMNS, OLD_ROWS = 50, 10_000
@@ -59,6 +61,14 @@ def make(name: str) -> str:
             command(["export", make(f"{path.stem}.retain"), "-o", name])
         case ".joblib":
             alternatives.fit(name, make("old.csv"))
+        case ".texts":
+            texts = pd.read_csv(data_root() / "banking77/train.csv")
+            texts.sample(int(path.stem), random_state=0).to_csv(path, index=False)
+        case ".images":
+            for folder in sorted((data_root() / "cifar100-images/train").iterdir())[:5]:
+                (path / folder.name).mkdir(parents=True)
+                for image in sorted(folder.iterdir())[: int(path.stem) // 5]:
+                    shutil.copy(image, path / folder.name)
         case ".runs":
             copy_runs(path, int(path.stem))
     return name

@@ -67,7 +67,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "retire": _columns("later tables need not have it"),
     "rename": _columns("give a class a new name") | {"type": _renaming, "metavar": "OLD=NEW"},
     "sketch": {"type": user_path, "metavar": "FILE", "help": "of the rows that it has learned"},
-    "activation": {"choices": ["relu", "sigmoid", "tanh", "identity"]},
+    "activation": {
+        "choices": ["relu", "sigmoid", "tanh", "identity"],
+        "help": "of its hidden layers",
+    },
     "labels": {
         "type": lambda text: text.split(","),
         "metavar": "A,B,C",

@@ -15,10 +15,10 @@ from retain.core.terms import Term, distinct_inputs
 class Step:
     """One training step's forward pass. Its rows are those of each term's inputs in turn."""
 
-    inputs: Tensor
+    inputs: Tensor  # the step's rows
     targets: Tensor  # [rows, outputs], from the first term at those inputs
-    outputs: Tensor  # with their graph
-    features: Tensor  # [rows, width], with their graph
+    outputs: Tensor  # the network's, with their graph
+    features: Tensor  # what enters the head, [rows, width], with their graph
 
     @classmethod
     def of(cls, terms: Sequence[Term], outputs: Tensor, features: Tensor) -> "Step":

@@ -35,18 +35,22 @@ class Objective:
 
     @classmethod
     def classification(cls, classes: int) -> "Objective":
+        """Cross-entropy, with an output for each class."""
         return cls(classes, classes, "cross_entropy")
 
     @classmethod
     def regression(cls, outputs: int = 1) -> "Objective":
+        """Squared error on values."""
         return cls(outputs, None, "squared_error")
 
     @property
     def metric(self) -> str:
+        """The name of the score: accuracy or rmse."""
         return "rmse" if self.classes is None else "accuracy"
 
     @property
     def is_thresholded(self) -> bool:
+        """Whether two classes share one output."""
         return self.classes is not None and self.outputs != self.classes
 
     def mask(self, classes: Tensor | None) -> Tensor | None:

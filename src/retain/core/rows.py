@@ -25,6 +25,7 @@ class Rows:
         return Rows(self.inputs[index], self.targets[index])
 
     def to(self, device: torch.device) -> Rows:
+        """The rows on this device."""
         return Rows(self.inputs.to(device), self.targets.to(device))
 
 

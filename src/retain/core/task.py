@@ -25,12 +25,12 @@ class Task:
     """The new rows and the old network. It holds no old rows, so no strategy can reach any."""
 
     model: nn.Module  # the network in training
-    rows: Rows
-    objective: Objective
+    rows: Rows  # all of this task's training rows
+    objective: Objective  # what the outputs mean
     old_model: nn.Module | None = None  # the teacher: frozen, with as many outputs as `model`
     old_classes: Tensor | None = None  # bool [classes]: those that the teacher has learned
     old_share: float = 0.5  # the old data's share of all data so far
-    index: int = 0
+    index: int = 0  # of the task, from 0
     heads: Tensor | None = None  # int64 [classes]: each class's task, where that is given
     augment: Callable[[Tensor], Tensor] = _unchanged  # for stored rows; a batch has had it
     ranks: int = 1  # the processes of a distributed run
@@ -46,6 +46,7 @@ class Task:
 
     @cached_property
     def seen_classes(self) -> Tensor | None:
+        """Bool [classes]: the old and the new."""
         if self.new_classes is None or self.old_classes is None:
             return self.new_classes
         return self.new_classes | self.old_classes
@@ -57,6 +58,7 @@ class Task:
 
     @cached_property
     def old_mask(self) -> Tensor | None:
+        """The outputs of the old classes, or None if that is all of them."""
         return self.objective.mask(self.old_classes)
 
     @cached_property
@@ -78,6 +80,7 @@ class Task:
         return Term(rows.inputs, targets, weight, self.objective.loss, self.mask_for(rows.targets))
 
     def old_outputs(self, inputs: Tensor) -> Tensor:
+        """The teacher's outputs, without a graph."""
         assert self.old_model is not None, "the first task has no old network"
         return outputs_of(self.old_model, inputs)
 

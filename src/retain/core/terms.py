@@ -25,7 +25,7 @@ class Term:
     step's rows of `weight × loss`. Terms that hold the same `inputs` object share a forward pass.
     """
 
-    inputs: Tensor
+    inputs: Tensor  # float [n, ...]
     targets: Tensor  # float [n, outputs]
     weight: float | Tensor = 1.0  # one number, or [n]
     loss: LossName | RowLoss = "cross_entropy"  # a function maps (outputs, targets) to [n]

@@ -47,7 +47,7 @@ def trace(model: nn.Module, inputs: Tensor) -> Trace:
 
 
 def add_classes(head: nn.Linear, classes: int) -> None:
-    """A new class starts at the mean of the old logits, so it wins nowhere until it is learned."""
+    """Widen a head in place. A new class starts at the old logits' mean, so it wins nowhere."""
     for name, old in list(head.named_parameters()):
         new = old.mean(0).expand(classes - len(old), *old.shape[1:])
         _replace(head, name, torch.cat([old, new]))

@@ -33,7 +33,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Report:
-    """Whatever was not measured is None.
+    """What a fit or an update measured. Print it to read it. What was not measured is None.
 
     `metrics` holds every score behind `held_out` and `check`, such as
     `metrics["held_out"]["after"]["log_loss"]`, for "before", "after" and "constant".
@@ -43,21 +43,22 @@ class Report:
     accuracy, since the models differ most where the old one was unsure or wrong.
     """
 
-    metric: str
-    strategy: str | None  # None for a fit
-    new_rows: int
-    old_rows: int | None
-    held_out: Scores | None
-    check: Scores | None
-    agreement: float | None
-    sketch_bytes: int
-    seconds: float
+    metric: str  # "accuracy" or "rmse"
+    strategy: str | None  # its name; None for a fit
+    new_rows: int  # how many it learned now
+    old_rows: int | None  # how many it had learned before
+    held_out: Scores | None  # `metric` on held-out new rows, as .before, .after and .rows
+    check: Scores | None  # the same on the old rows given as `check`
+    agreement: float | None  # see above
+    sketch_bytes: int  # the new sketch's size
+    seconds: float  # of training and scoring
     notes: list[str] = field(default_factory=list)  # the most important first
-    metrics: dict[str, dict[str, Metrics]] = field(default_factory=dict)
+    metrics: dict[str, dict[str, Metrics]] = field(default_factory=dict)  # see above
     chosen: dict[str, float] = field(default_factory=dict)  # settings that held-out rows chose
     guarantee: str | None = None  # of the sketch's privacy
 
     def as_dict(self) -> dict[str, Any]:
+        """The report in JSON's types."""
         return asdict(self)
 
     def __str__(self) -> str:

@@ -36,13 +36,13 @@ class Sketch:
     the CPU, so a seed gives the same samples whichever `device` they are delivered to.
     """
 
-    shape: tuple[int, ...]
-    bytes_per_class: int
-    labelled: bool
+    shape: tuple[int, ...]  # of one row
+    bytes_per_class: int  # its budget
+    labelled: bool  # whether it has classes
     mixtures: Mapping[int, Mixture] = field(repr=False)
     device: torch.device = CPU
     metadata: Mapping[str, str] = field(default_factory=dict)  # saved with it, without any noise
-    epsilon: float | None = None  # None for an exact sketch
+    epsilon: float | None = None  # of differential privacy; None for an exact sketch
     unprotected_rows: int = 0  # of a private sketch: those that it took over from an exact one
 
     @classmethod
@@ -125,6 +125,7 @@ class Sketch:
         return replace(self, shape=(width,))
 
     def to(self, device: torch.device | str) -> "Sketch":
+        """The same sketch, with its samples delivered to `device`."""
         return replace(self, device=torch.device(device))
 
     def sample(self, count: int, seed: int | None = None) -> Tensor:
@@ -153,11 +154,12 @@ class Sketch:
 
     @property
     def width(self) -> int:
+        """The number of values in a row."""
         return math.prod(self.shape)
 
     @property
     def rows(self) -> int:
-        """In a private sketch this has noise too, of about 7 rows a class at the default."""
+        """How many it summarises. A private count is off by about 7 a class at the default."""
         return sum(mixture.rows for mixture in self.mixtures.values())
 
     @property
@@ -167,16 +169,17 @@ class Sketch:
 
     @property
     def small_classes(self) -> list[int]:
-        """Those with too few rows for more than one component."""
+        """The classes with too few rows for more than one component."""
         return [label for label in self.classes if self.mixtures[label].rows < 2 * AVERAGE_ROWS]
 
     @property
     def noisy_classes(self) -> list[int]:
-        """Those that noise has made useless; [0] for all rows of a sketch without labels."""
+        """The classes that noise has made useless; [0] for a useless sketch without labels."""
         return [label for label, mixture in self.mixtures.items() if mixture.is_drowned]
 
     @property
     def guarantee(self) -> str:
+        """Its privacy, in words."""
         if self.epsilon is None:
             return "exact, with no privacy guarantee"
         claim = f"differentially private, with epsilon {self.epsilon:g} and delta {DELTA:g}"
@@ -186,7 +189,7 @@ class Sketch:
 
     @property
     def nbytes(self) -> int:
-        """The size of all but the metadata."""
+        """Its size in bytes, without the metadata."""
         return overhead_bytes(self) + sum(total_bytes(m.stored) for m in self.mixtures.values())
 
     def scale_ratio(self, inputs: Tensor) -> float:
@@ -211,10 +214,11 @@ class Sketch:
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Sketch":
+        """Undo `tensors`."""
         return cls(**decode(tensors))
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Replacing a file that is no sketch needs `overwrite`."""
+        """Write it. Replacing a file that is no sketch needs `overwrite`."""
         require_replaceable(path, "sketch", overwrite)
         try:
             with replacing(Path(path)) as draft:
@@ -224,6 +228,7 @@ class Sketch:
 
     @classmethod
     def load(cls, path: str | Path) -> "Sketch":
+        """Read a file that `save` wrote."""
         try:
             return cls.from_tensors(safetensors.torch.load_file(path))
         except (OSError, SafetensorError) as error:

@@ -95,13 +95,16 @@ def update(
         layer: The first module to train; all before it is a frozen encoder, and "" trains the
             whole network. The default is the sketch's, or else is found from the model.
         label_names: For a transformers model, the names of the new classes or of all.
+        task: "classification" or "regression".
         check: Old rows to score before and after, as (inputs, targets) or a Dataset.
         old_rows: How many rows the model has learned, which sets the weight of old against new.
             The default follows from the sketch, or else is as many a class as are new.
         old_classes: The classes it has learned, if its head has outputs to spare. By default
             every output counts as learned.
         strategy: A name, or an instance of a `Strategy`.
+        sampler: Where replay inputs come from: auto, sketch, inferred, uniform or new_inputs.
         epsilon: The privacy of the new rows in the sketch that is returned; None makes it exact.
+        seed: Of the training.
         force: Learn even rows that seem to be numbered or scaled wrongly, or that make an
             estimator clearly worse.
         overrides: Further settings, such as "optimizer.lr=1e-4" or "strategy.share=0.8".

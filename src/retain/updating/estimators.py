@@ -118,13 +118,15 @@ class RetainClassifier(ClassifierMixin, _RetainEstimator):
     _task = "classification"
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Start afresh on these rows."""
         return self._fit(X, y, None, reset=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """New classes may come in any call. `classes` only adds columns to `predict_proba`."""
+        """Learn these rows too, of any classes. `classes` only adds columns to `predict_proba`."""
         return self._fit(X, y, classes, reset=not self.__sklearn_is_fitted__())
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """[rows, classes], with the columns in the order of `classes_`."""
         learned = self._ask("predict_proba", X)
         places = [self._labels[int(number)] for number in self.model_.schema.labels]
         probabilities = np.zeros((len(learned), len(self.classes_)))
@@ -132,6 +134,7 @@ class RetainClassifier(ClassifierMixin, _RetainEstimator):
         return probabilities / probabilities.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
         winners = self.predict_proba(X).argmax(1)
         return self.classes_[winners]
 
@@ -157,15 +160,18 @@ class RetainRegressor(RegressorMixin, _RetainEstimator):
     _task = "regression"
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Start afresh on these rows."""
         self._learn(*self._read(X, y, reset=True), reset=True)
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn these rows too."""
         reset = not self.__sklearn_is_fitted__()
         self._learn(*self._read(X, y, reset), reset)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """A value for each row."""
         return self._ask("predict", X)
 
 

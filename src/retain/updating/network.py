@@ -24,12 +24,12 @@ class Update:
 
     model: Any  # a trained copy in evaluation mode, or a refitted estimator
     history: History
-    report: Report
+    report: Report  # its scores and notes; print it
     objection: str | None = None  # why a module's update looks ruined, if it does
 
     @property
     def sketch(self) -> Sketch:
-        """Of the old data and the new, with the history: pass it to the next update."""
+        """A sketch of the old data and the new, with the history: pass it to the next update."""
         return self.history.as_sketch()
 
 

@@ -40,12 +40,12 @@ class Model(Predictor):
 
     @property
     def report(self) -> Report:
-        """Of the fit or update that made this model."""
+        """The report of the fit or update that made this model."""
         return self.file.events[-1].report
 
     @property
     def sketch(self) -> Sketch:
-        """Of all the rows learned, as the network sees them."""
+        """The sketch of all the rows learned, as the network sees them."""
         return self.file.sketch
 
     @standard_torch()
@@ -74,6 +74,7 @@ class Model(Predictor):
             rename: New names for classes, by their old names.
             force: Learn rows that were learned before, or that make the model clearly worse.
             epsilon: The privacy of these rows in the sketch; None makes it exact.
+            seed: Of the training.
             overrides: Further settings, such as "strategy=finetune" or "optimizer.lr=1e-3".
         """
         from retain.updating import table_updates  # predicting needs none of its imports
@@ -131,6 +132,7 @@ def fit(
         text: Columns of free text, which a pretrained encoder reads.
         encoder: For texts or images: a folder, or a name on the Hugging Face Hub.
         epsilon: The privacy of these rows in the sketch; None makes it exact.
+        seed: Of the training.
         overrides: Further settings, such as "model.hidden=[256]" or "holdout=0".
     """
     from retain.updating import table_updates  # predicting needs none of its imports
