@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import retain
-from retain.tables.reading import read_pieces
+from retain.tables import reading
 from retain.updating import predictor
 
 
@@ -74,9 +74,21 @@ def test_no_cut_falls_inside_a_quoted_cell(texts, size):
     rows = [[f"r{number}", f"x{text}x"] for number, text in enumerate(texts)]
     with Path("rows.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([["name", "text"], *rows])
-    pieces = list(read_pieces("rows.csv", "name", piece_bytes=size))
+    pieces = list(reading.read_pieces("rows.csv", "name", piece_bytes=size))
     assert len(pieces) > 1
     assert [text for piece in pieces for text in piece.texts("text")] == [row[1] for row in rows]
+
+
+def test_a_table_that_is_parsed_in_pieces_is_the_same_table(monkeypatch):
+    lines = sales(600).to_csv(index=False).splitlines()
+    Path("rows.csv").write_text(
+        "\n".join(["Sales", *lines[:200], "", *lines[200:500], "", *lines[500:]])
+    )
+    whole = reading.read_table("rows.csv", "price")
+    monkeypatch.setattr(reading, "PIECE_BYTES", 2000)
+    joined = reading.read_table("rows.csv", "price")
+    assert joined.columns == whole.columns and joined.lines.tolist() == whole.lines.tolist()
+    assert joined.remarks == whole.remarks != ()
 
 
 def test_memory_does_not_grow_with_the_file(model, monkeypatch):

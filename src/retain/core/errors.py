@@ -18,6 +18,10 @@ def note(text: str) -> None:
     logging.getLogger("retain").warning("note: %s", text)
 
 
+def shows_notes() -> bool:
+    return logging.getLogger("retain").isEnabledFor(logging.WARNING)
+
+
 @contextmanager
 def printing_notes() -> Iterator[None]:
     """On standard error, whatever a library has done to the logging settings."""

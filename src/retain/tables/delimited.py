@@ -2,8 +2,9 @@
 
 import codecs
 import re
+import string
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -29,12 +30,12 @@ _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _WESTERN = "read as Western European; if its letters come out wrong, save it as UTF-8"
 
 
-def read_delimited(path: Path, known: Collection[str], piece_bytes: int | None) -> Iterator[Table]:
-    """The file in pieces of whole rows and of about this size, or else as one table."""
+def read_delimited(path: Path, known: Collection[str], piece_bytes: int) -> Iterator[Table]:
+    """The file in pieces of whole rows, and of about this size."""
     rest, lines_above, heading, separator, width = "", 0, None, "", 0
     with path.open("rb") as file:
         if file.peek(4).startswith(_WIDE_MARKS):  # a byte may look like a newline there
-            piece_bytes = None
+            piece_bytes = -1
         while file.peek(1):
             text, encoding = _decoded(path, file.read(piece_bytes) + file.readline())
             text, rest = rest + text, ""
@@ -63,6 +64,21 @@ def read_delimited(path: Path, known: Collection[str], piece_bytes: int | None) 
                 if encoding == "cp1252":
                     table = table.remarking(f"{path}: {_WESTERN}")
                 yield replace(table, semicolons=separator == ";")
+
+
+def joined(pieces: Iterable[Table]) -> Table:
+    """Parsing in pieces is faster than all at once, and holds less text in memory."""
+    tables, rows = [], 0
+    for table in pieces:
+        tables.append(table)
+        require_shape(table.path, rows := rows + len(table), len(table.columns))
+    columns = {
+        name: pa.chunked_array([chunk for each in tables for chunk in each.columns[name].chunks])
+        for name in tables[0].columns
+    }
+    remarks = {text.rstrip(string.digits): text for each in tables[::-1] for text in each.remarks}
+    lines = np.concatenate([each.lines for each in tables])
+    return replace(tables[0], columns=columns, lines=lines, remarks=tuple(remarks.values()))
 
 
 def _decoded(path: Path, content: bytes) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from retain.core.errors import RetainError, one_line
 from retain.core.files import user_path
 from retain.tables.arrays import read_frame, read_npz, read_parquet
 from retain.tables.cells import matches
-from retain.tables.delimited import read_delimited
+from retain.tables.delimited import joined, read_delimited
 from retain.tables.grid import are_blank
 from retain.tables.layout import HEAD_ROWS
 from retain.tables.limits import MAX_BYTES, require_at_most
@@ -31,6 +31,7 @@ from retain.tables.workbook import read_workbook
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+PIECE_BYTES = 2**25
 _FORMATS = "CSV, TSV, Parquet, xlsx or npz"
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
@@ -143,7 +144,8 @@ def _read(path: Path, known: Collection[str], piece_bytes: int | None) -> Iterat
     suffix = path.suffix.lower()
     is_parquet = start.startswith(b"PAR1\x15") or suffix == ".parquet"
     if not (is_parquet or start.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".npz")):
-        yield from read_delimited(path, known, piece_bytes)
+        pieces = read_delimited(path, known, piece_bytes or PIECE_BYTES)
+        yield from pieces if piece_bytes else [joined(pieces)]
         return
     try:
         yield from read_parquet(path, piece_bytes) if is_parquet else [_read_archive(path, known)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from retain.core.errors import RetainError, note
+from retain.core.errors import RetainError, note, shows_notes
 from retain.core.files import user_path
 from retain.tables import Schema, Table, read_table
 from retain.tables.cells import MISSING
@@ -102,7 +102,7 @@ class Source:
         return [schema.texts(self.table, name) for name in schema.text_columns]
 
     def give_notes(self, schema: Schema) -> None:
-        for text in schema.notes(self.table):
+        for text in schema.notes(self.table) if shows_notes() else ():
             note(text)
 
     def digest(self, schema: Schema) -> str | None:

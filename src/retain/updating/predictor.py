@@ -18,12 +18,12 @@ from retain.core.outputs import require_replaceable
 from retain.reporting.update import skew_note
 from retain.tables import Schema, write_predictions
 from retain.tables.model_file import objective_of
+from retain.tables.reading import PIECE_BYTES
 from retain.tables.sources import FILE_COLUMN, Data, Source
 from retain.tables.table import key_of, listed, quoted
 from retain.tables.tally import Tally
 from retain.updating.metrics import measure, measure_constant, predictions_of, truth_of
 
-PIECE_BYTES = 2**25
 Result = TypeVar("Result")
 
 
