@@ -158,3 +158,16 @@ def test_a_small_update_trains_for_fewer_stages():
     rows = Rows(torch.zeros(200, 3), torch.zeros(200, 1))
     long, short = (Recipe.stages(rows, History(rows=old)) for old in (1000, 5000))
     assert [stage.steps for stage in short] == [stage.steps for stage in long[:3]] and len(long) > 3
+
+
+@pytest.mark.parametrize(("turn", "is_overruled"), [(0.5, False), (2.5, True)])
+def test_only_a_real_change_of_concept_overrules_the_old_classes(turn, is_overruled):
+    def sides(seed, rows, angle):
+        generator = np.random.default_rng(seed)
+        a, b = generator.normal(size=(2, rows))
+        logits = 3 * (a * np.cos(angle) + b * np.sin(angle))
+        return pd.DataFrame({"a": a, "b": b, "y": generator.logistic(size=rows) < logits})
+
+    model = retain.fit(sides(0, 6000, 0), "y", epsilon=None, overrides=SMALL)
+    chosen = model.update(sides(1, 3000, turn), force=True, **EXACT).report.chosen
+    assert ("old_share" in chosen) == is_overruled

@@ -24,7 +24,8 @@ _OVERFITTED = 0.03
 _RACED_STAGES = 2
 _LOWER_SHARES = (0.5, 0.2, 0.04)
 _MOST_DATED_BOOST = 4  # of the new rows' weight
-_WORTH_OVERRULING = 1.05
+# Ratios of losses. More weight always helps the new rows a little, and harms the rows to come.
+_WORTH_OVERRULING, _WORTH_GOING_ON = 1.2, 1.05
 _MOST_SAMPLES = 16384
 _MOST_SAMPLED_VALUES = 2**23
 
@@ -123,7 +124,9 @@ class Search:
             return False  # the new rows agree with the old model
         priors = self._class_shares(judge)
         shares = [lower for lower in _LOWER_SHARES if lower < min(0.7 * share, share - 0.1)]
-        if trainer.teacher and trainer.teacher.layout.overtaken(self.rows.inputs) is not None:
+        teacher = trainer.teacher
+        is_later = teacher and teacher.layout.overtaken(self.rows.inputs) is not None
+        if is_later:
             # Later dates keep the new rows apart from the samples, so they need less weight.
             dated = max(_LOWER_SHARES[0], 1 - _MOST_DATED_BOOST * (1 - share))
             shares = [dated] if _LOWER_SHARES[0] in shares else []
@@ -132,15 +135,12 @@ class Search:
             model = self._continued(self.best, self.stages[min(self.best_stage, 2)])
             bolder = model.predictions(self.held_out.inputs)
             ours, theirs = _reweighted(bolder, lower, priors), _reweighted(current, share, priors)
-            is_better = verdict.is_clearly_better(
-                ours[known], theirs[known], truth, _WORTH_OVERRULING
-            )
+            worth = _WORTH_OVERRULING if kept is None else _WORTH_GOING_ON
+            is_better = verdict.is_clearly_better(ours[known], theirs[known], truth, worth)
             # A bias that is small beside the noise costs little loss, and yet is in every sum.
-            is_freer = (
-                verdict.leans_to_old(scored.before, current, scored.truth)
-                and row_losses(bolder, scored.truth).mean()
-                < row_losses(current, scored.truth).mean()
-            )
+            losses = [row_losses(each, scored.truth).mean() for each in (bolder, current)]
+            is_biased = not is_later and verdict.leans_to_old(scored.before, current, scored.truth)
+            is_freer = is_biased and losses[0] < losses[1]
             if not (is_better or is_freer):
                 trainer.share = kept
                 break
