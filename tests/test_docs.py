@@ -56,6 +56,7 @@ def test_a_pages_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            slugs += [f"{slug}-1" for slug in slugs if slugs.count(slug) > 1]
             assert anchor in slugs, f"{path}#{anchor}"
 
 

@@ -1,10 +1,13 @@
 """The default encoders, downloaded from the Hugging Face Hub. `make test-pretrained` runs these."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_sample_images
 
 from retain.models.pretrained import load_encoder
 
@@ -20,12 +23,28 @@ def test_the_text_encoder_gives_the_similarities_that_sentence_transformers_docu
     np.testing.assert_allclose(similarities, [0.6660, 0.1046, 0.1411], atol=1e-3)
 
 
-def test_the_image_encoder_learns_a_folder_of_digits_in_two_tasks(tmp_path, train):
+def save_digits(root, classes, count):
     digits = load_digits()
-    for label in range(4):
-        (folder := tmp_path / "digits" / str(label)).mkdir(parents=True)
-        for number, pixels in enumerate(digits.images[digits.target == label][:25]):
+    for label in range(classes):
+        (folder := Path(root, str(label))).mkdir(parents=True)
+        for number, pixels in enumerate(digits.images[digits.target == label][:count]):
             Image.fromarray((pixels * 15).astype(np.uint8)).save(folder / f"{number}.png")
+
+
+def test_the_readmes_resnet_gains_classes_and_keeps_imagenets():
+    save_digits("new_classes", 2, 25)
+    readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+    exec(re.search(r"```py\n(.*?)```", readme, re.DOTALL)[1], names := {})
+    old, new = names["model"].eval(), names["result"].model
+    real = torch.stack(
+        [names["transform"](Image.fromarray(x)) for x in load_sample_images().images]
+    )
+    assert new.num_classes == 1002 and names["result"].report.held_out.after >= 0.7
+    assert torch.equal(new(real).argmax(1), old(real).argmax(1))
+
+
+def test_the_image_encoder_learns_a_folder_of_digits_in_two_tasks(train):
+    save_digits("digits", 4, 25)
     data = "data=folder data.path=digits model=pretrained scenario.steps=300 eval.every=null"
     assert train(data)["final"] >= 0.8
     assert train(f"{data} strategy=finetune", "finetune")["final"] <= 0.6

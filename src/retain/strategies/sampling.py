@@ -11,10 +11,13 @@ from retain.core.task import Task
 from retain.core.terms import Term
 from retain.samplers.base import Sampler
 from retain.strategies.base import Strategy
+from retain.strategies.holding import hold_inferred
 from retain.strategies.lookalikes import lookalikes_for, mixed_with
 from retain.strategies.overlap import OverlapLabels
 
 _PICTURES = 40
+# Every old class is inferred from the new rows, so hundreds of them would bury a few new ones.
+_MOST_ODDS = 50
 
 
 class Sampling(Strategy, plain_first_task=True):
@@ -44,13 +47,15 @@ class Sampling(Strategy, plain_first_task=True):
         if sampler.inferred_share and new is not None and old is not None and (new & ~old).any():
             # Inferred inputs overlap a new class's rows, so they must not outweigh the new rows.
             # Features overlap less, and there an old class may weigh as much as a new one.
-            odds = float(old.sum() / new.sum()) if task.inputs_are_features else 1.0
+            odds = min(float(old.sum() / new.sum()), _MOST_ODDS) if task.inputs_are_features else 1
             self.default_share = min(task.old_share, odds / (odds + sampler.inferred_share))
             guessed = None if task.inputs_are_features else sampler.inferred_classes
             if sampler.doubt and guessed is not None and task.heads is None:
                 absent = guessed & ~new
                 self.overlap = OverlapLabels(task, absent, sampler.doubt) if absent.any() else None
         self.lookalikes = lookalikes_for(task, sampler)
+        if type(self).before_step is None:  # set only where needed, as it bars the fused engine
+            self.before_step = hold_inferred(task, sampler)
         if self.points is not None:
             self.fixed_inputs, self._fixed_outputs = self._draw(task, self.points), None
 

@@ -20,6 +20,7 @@ _FEWEST_ROWS = 30
 _FEW_CLASSES = 0.4
 # New classes may be far more like each other than like any old one. They then lead by more.
 _LARGEST_OFFSET = 3.0
+_FURTHEST = 2.5  # the exponent, since three classes say little about a thousand
 
 
 def rows_to_balance_on(start: Start, rows: Rows, aside: Tensor) -> Rows | None:
@@ -42,7 +43,8 @@ def fair_offsets(trial: Start, scored: Rows) -> Tensor:
     logits = outputs_of(trial.model, scored.inputs)
     best, answers = logits[:, new].max(1)
     accuracy = float((new[answers] == scored.targets).double().mean())
-    share = 1 - accuracy ** (math.log(int(old.sum()) + 1) / math.log(len(new)))
+    doublings = math.log(int(old.sum()) + 1) / math.log(len(new))
+    share = 1 - accuracy ** min(doublings, _FURTHEST)
     share = min(share + _FEW_CLASSES / (len(new) + 1), 1.0)
     leads = best - logits[:, old].amax(1)
     return old * leads.quantile(share).clamp(0, _LARGEST_OFFSET)
