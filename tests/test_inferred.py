@@ -5,6 +5,7 @@ import torch
 from sklearn.datasets import load_digits
 from torch import nn
 
+import retain
 from retain.core.networks import frozen_copy, outputs_of
 from retain.core.objective import Objective
 from retain.core.rows import Rows
