@@ -126,6 +126,7 @@ def test_a_linear_head_keeps_the_order_of_classes_that_are_only_inferred():
     model = nn.Sequential(nn.Conv2d(1, 16, 4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 6))
     labels = 5 + torch.arange(40) % 2  # the last old class has new rows, and so may learn
     images = torch.randn(40, 1, 4, 4) + labels.view(-1, 1, 1, 1) - 5
-    updated = retain.update(model, images, labels, overrides="training.steps=20 holdout=0").model
+    overrides = "training.steps=20 holdout=0 optimizer.weight_decay=1e-4"
+    updated = retain.update(model, images, labels, overrides=overrides).model
     assert torch.equal(updated[3].weight[:5], model[3].weight[:5])
     assert not torch.equal(updated[3].weight[5], model[3].weight[5])

@@ -57,6 +57,33 @@ def test_a_late_piece_can_show_the_order_of_an_early_one(model, small_pieces):
     assert model.predict("american.csv") == pytest.approx(model.predict(frame))
 
 
+def test_a_piece_that_is_ambiguous_alone_is_settled_by_the_others(small_pieces):
+    first = sales(300).assign(day=lambda frame: pd.to_datetime(frame["day"], dayfirst=True))
+    model = retain.fit(first, "price", overrides="training.steps=5 holdout=0")
+    frame = sales(600).assign(day=pd.to_datetime(["2024-02-11"] * 300 + ["2024-02-20"] * 300))
+    frame.assign(day=frame["day"].dt.strftime("%d/%m/%Y")).to_csv("rows.csv", index=False)
+    small_pieces()
+    assert model.predict("rows.csv") == pytest.approx(model.predict(frame))
+
+
+def test_bare_percentages_mean_the_same_in_every_piece(small_pieces):
+    rates = np.concatenate([np.linspace(0.01, 1.5, 400), np.linspace(2, 80, 400)]).round(4)
+    signed = pd.DataFrame({"rate": [f"{rate}%" for rate in rates], "y": np.log(rates)})
+    model = retain.fit(signed, "y", overrides="training.steps=50 holdout=0")
+    signed.assign(rate=rates).to_csv("bare.csv", index=False)
+    small_pieces()
+    assert model.predict("bare.csv") == pytest.approx(model.predict(signed), abs=1e-5)
+
+
+def test_empty_rows_in_a_late_piece_are_noted_once(model, small_pieces, caplog):
+    lines = sales(600).to_csv(index=False).splitlines()
+    Path("rows.csv").write_text("\n".join([*lines[:300], "", *lines[300:500], "", *lines[500:]]))
+    small_pieces()
+    model.predict("rows.csv")
+    (remark,) = [text for text in caplog.messages if "empty rows" in text]
+    assert remark.endswith("line 301")
+
+
 @pytest.mark.parametrize("cell", ["big", '"open'])
 def test_a_late_bad_cell_is_named_and_nothing_is_written(model, small_pieces, cell):
     lines = sales(600).to_csv(index=False).splitlines()

@@ -54,8 +54,8 @@ class Sampling(Strategy, plain_first_task=True):
                 absent = guessed & ~new
                 self.overlap = OverlapLabels(task, absent, sampler.doubt) if absent.any() else None
         self.lookalikes = lookalikes_for(task, sampler)
-        if type(self).before_step is None:  # set only where needed, as it bars the fused engine
-            self.before_step = hold_inferred(task, sampler)
+        if type(self).after_step is None:  # set only where needed, as it bars the fused engine
+            self.after_step = hold_inferred(task, sampler)
         if self.points is not None:
             self.fixed_inputs, self._fixed_outputs = self._draw(task, self.points), None
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from retain.tables.cells import NO_NUMBER, Distinct, is_among, matches, to_floats
 from retain.tables.conventions import UNKNOWN, Conventions, DateOrder
 from retain.tables.numerals import Reading
-from retain.tables.table import Table
+from retain.tables.table import Ambiguous, Table
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
@@ -64,7 +64,7 @@ def read_dates(table: Table, name: str, known: Conventions = UNKNOWN) -> Reading
     differs = {one: ~np.isclose(days, readings[one], rtol=0, equal_nan=True) for one in readings}
     for other in possible if order != known.date_order else ():
         problem = "does not show which part is the day: write dates like 2024-12-31"
-        table.refuse(name, differs[other][distinct.codes], problem)
+        table.refuse(name, differs[other][distinct.codes], problem, Ambiguous)
 
     days[shaped] += _share_of_day(parts)
     unreadable = np.isnan(days) & ~is_among(distinct.texts, NO_NUMBER)

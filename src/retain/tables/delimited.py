@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import string
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -20,7 +19,7 @@ from retain.core.errors import RetainError
 from retain.tables.grid import Block, Heading, first_records, grid_table
 from retain.tables.layout import HEAD_ROWS, Record, find_named_header, usual_width
 from retain.tables.limits import MAX_LINE_BYTES, require_shape
-from retain.tables.table import Table
+from retain.tables.table import Table, first_remarks
 
 _SEPARATORS = "\t;|, "  # a tie goes to the earlier, since commas and spaces also occur in cells
 _NEWLINE = r"\r\n|\r|\n"
@@ -76,9 +75,9 @@ def joined(pieces: Iterable[Table]) -> Table:
         name: pa.chunked_array([chunk for each in tables for chunk in each.columns[name].chunks])
         for name in tables[0].columns
     }
-    remarks = {text.rstrip(string.digits): text for each in tables[::-1] for text in each.remarks}
+    remarks = first_remarks(text for each in tables for text in each.remarks)
     lines = np.concatenate([each.lines for each in tables])
-    return replace(tables[0], columns=columns, lines=lines, remarks=tuple(remarks.values()))
+    return replace(tables[0], columns=columns, lines=lines, remarks=remarks)
 
 
 def _decoded(path: Path, content: bytes) -> tuple[str, str]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from retain.tables.columns import Column
-from retain.tables.conventions import UNKNOWN
 from retain.tables.inputs import Category, Flag, Input, Scaled, part_of
 from retain.tables.table import Table
 
@@ -15,7 +14,8 @@ class EncodedColumn:
 
     def __init__(self, column: Column, inputs: Mapping[int, Input], table: Table) -> None:
         """`inputs` are the column's own, by their place among all."""
-        self.column, self.inputs, self.conventions = column, inputs, UNKNOWN
+        self.column, self.inputs = column, inputs
+        self.choices: dict[str, object] = {}  # how the cells were taken to be meant
         if column.kind == "category":
             self.labels = column.labels(table, list(inputs.values()))
             self.missing = self.labels.codes < 0
@@ -23,7 +23,8 @@ class EncodedColumn:
             self.places = self.labels.numbered({key: n for key, n in places.items() if key})
         else:
             reading = column.reading(table)
-            self.values, self.conventions = reading.values, reading.conventions
+            self.values = reading.values
+            self.choices = dict(reading.conventions, bare_numbers=reading.bare_numbers)
             self.missing = np.isnan(self.values)
 
     def write(self, rows: slice, block: np.ndarray) -> None:

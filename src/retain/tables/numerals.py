@@ -19,7 +19,7 @@ from retain.tables.cells import (
 )
 from retain.tables.conventions import UNKNOWN, Conventions
 from retain.tables.spread import Range
-from retain.tables.table import Mark, Table
+from retain.tables.table import Ambiguous, Mark, Table
 
 LARGEST = 1e150  # its square is still finite
 _CURRENCIES = "$€£¥₹"
@@ -36,6 +36,7 @@ class Reading:
     values: np.ndarray
     unreadable: np.ndarray
     conventions: Conventions  # those that this table shows
+    bare_numbers: str | None = None  # in a column of percentages, what those were taken for
 
 
 def _pattern(mark: str) -> str:
@@ -106,14 +107,18 @@ def read_numbers(
     """
     cells = table.cells(name)
     mark: Mark | Literal["mixed"] | None
+    bare_numbers = None
     if (values := plain_numbers(cells, table.decimal_mark)) is not None:
         mark = table.decimal_mark or (None if table.source == "text" else ".")
         if known.decimal_mark not in (None, mark):
             could_be_doubtful = (values != values.round()) & (values == values.round(3))
             mark = mark if table.source == "text" and could_be_doubtful.any() else None
         if known.unit == "%":
-            values = _as_shares(table, name, values, np.zeros(len(values), bool), seen)
-        return Reading(values, np.zeros(len(cells), bool), Conventions(decimal_mark=mark, unit=""))
+            values, bare_numbers = _as_shares(
+                table, name, values, np.zeros(len(values), bool), seen
+            )
+        shown = Conventions(decimal_mark=mark, unit="")
+        return Reading(values, np.zeros(len(cells), bool), shown, bare_numbers)
 
     distinct = Distinct.of(cells)
     values, mark = numbers_of(distinct, table, name, known, seen)
@@ -145,8 +150,9 @@ def read_numbers(
         table.refuse(name, is_percent, problem)
     values[is_percent] /= 100
     if "%" in (known.unit, unit):
-        values = _as_shares(table, name, values, is_percent, seen)
-    return Reading(values, unreadable[distinct.codes], Conventions(decimal_mark=mark, unit=unit))
+        values, bare_numbers = _as_shares(table, name, values, is_percent, seen)
+    shown = Conventions(decimal_mark=mark, unit=unit)
+    return Reading(values, unreadable[distinct.codes], shown, bare_numbers)
 
 
 def _size(seen: Range) -> float:
@@ -155,15 +161,16 @@ def _size(seen: Range) -> float:
 
 def _as_shares(
     table: Table, name: str, values: np.ndarray, has_sign: np.ndarray, seen: Range | None
-) -> np.ndarray:
+) -> tuple[np.ndarray, str | None]:
     """In a column of percentages a bare 35 is 35%, and a spreadsheet stores that as 0.35."""
     bare = ~has_sign & (np.abs(values) > 0)
     largest = np.abs(values[has_sign]).max(initial=_size(seen) if seen else 0)
     if np.abs(values[bare]).max(initial=0) > 2 * largest:
-        return np.where(bare, values / 100, values)
+        return np.where(bare, values / 100, values), "percentages"
     if table.source != "sheet" and len(np.unique(values[bare])) < _MANY_VALUES:
-        table.refuse(name, bare, "could be a share or a percentage: write it with %, as before")
-    return values
+        problem = "could be a share or a percentage: write it with %, as before"
+        table.refuse(name, bare, problem, Ambiguous)
+    return values, "shares" if bare.any() else None
 
 
 def numbers_of(
@@ -187,7 +194,7 @@ def numbers_of(
         whole, fraction = text[:-4], text[-3:]
         fix = f"write the column's numbers like {whole}{fraction} or {whole}.{fraction}0"
         problem = f"could have a thousands separator or a decimal mark: {fix}"
-        table.refuse(name, either[distinct.codes], problem)
+        table.refuse(name, either[distinct.codes], problem, Ambiguous)
     uses_comma |= either & (mark == ",")
 
     plain = pc.replace_substring_regex(bare, "[, ']", "")

@@ -24,7 +24,7 @@ from retain.tables.layout import HEAD_ROWS
 from retain.tables.limits import MAX_BYTES, require_at_most
 from retain.tables.numerals import decimal_mark_of, plain_numbers
 from retain.tables.schema import Schema
-from retain.tables.table import Mark, Table, key_of
+from retain.tables.table import Ambiguous, Mark, Table, key_of
 from retain.tables.totals import refuse_totals
 from retain.tables.workbook import read_workbook
 
@@ -177,7 +177,7 @@ def _numbered_as_before(table: Table, schema: Schema | None) -> Table:
     if schema is not None and expected:
         # A blank last column may be a missing value, or a stray separator and no target.
         if len(columns) == len(expected) and schema.target != names[-1] and blank[len(names) - 1]:
-            raise RetainError(
+            raise Ambiguous(
                 f"{table.path} has no header and its last column is empty, so it is unclear "
                 f"which column is which: add a first line that numbers them from 0"
             )

@@ -160,6 +160,7 @@ class Schema(Target):
     def notes(self, table: Table) -> list[str]:
         """Lines for the user about whatever in this table the model does not get to see."""
         return [
+            *table.remarks,
             *self.column_notes(table),
             *Tally().add(self.encoded(table), table).notes(),
             *(wording.target_notes(self, table) if self.target in table else ()),
@@ -167,8 +168,7 @@ class Schema(Target):
 
     def column_notes(self, table: Table) -> list[str]:
         """The notes that do not depend on the rows."""
-        unused = wording.column_notes(self.target, self.columns, self._places(), table)
-        return [*table.remarks, *unused]
+        return list(wording.column_notes(self.target, self.columns, self._places(), table))
 
     def describe(self) -> str:
         """Several lines: the target, then how each input is made."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +23,21 @@ _SHOWN_CHARACTERS = 40
 _SHOWN_NAMES = 8
 
 
+class Ambiguous(RetainError):
+    """These rows could be read in two ways. Others of the same file might show which is meant."""
+
+
 def key_of(text: str) -> str:
     """What names and labels are compared by: letter case and stray spaces do not count."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def first_remarks(remarks: Iterable[str]) -> tuple[str, ...]:
+    """Without those that differ from an earlier one only in the line that they end with."""
+    firsts: dict[str, str] = {}
+    for text in remarks:
+        firsts.setdefault(text.rstrip(string.digits), text)
+    return tuple(firsts.values())
 
 
 def quoted(text: str) -> str:
@@ -108,12 +121,14 @@ class Table:
     def place(self, row: int, name: str) -> str:
         return f"{self.path}, {self.line(row)}, column {quoted(self.find(name))}"
 
-    def refuse(self, name: str, wrong: np.ndarray, problem: str) -> None:
+    def refuse(
+        self, name: str, wrong: np.ndarray, problem: str, error: type[RetainError] = RetainError
+    ) -> None:
         """Raise for the first cell of a column that is marked as wrong, if any is."""
         if wrong.any():
             row = int(wrong.argmax())
             text = self.take(np.array([row])).texts(name)[0].strip()
-            raise RetainError(f"{self.place(row, name)}: {quoted(text)} {problem}")
+            raise error(f"{self.place(row, name)}: {quoted(text)} {problem}")
 
     @cached_property
     def _names_by_key(self) -> dict[str, str]:

@@ -40,7 +40,7 @@ class Tally:
         outside = np.zeros(len(table), bool)
         for encoded in columns:
             column, inputs = encoded.column, list(encoded.inputs.values())
-            for name, shown in encoded.conventions:
+            for name, shown in encoded.choices.items():
                 if shown and self._conventions.setdefault((column.name, name), shown) != shown:
                     self.is_consistent = False
             if (held := encoded.outside()).any():

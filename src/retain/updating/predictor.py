@@ -20,15 +20,11 @@ from retain.tables import Schema, write_predictions
 from retain.tables.model_file import objective_of
 from retain.tables.reading import PIECE_BYTES
 from retain.tables.sources import FILE_COLUMN, Data, Source
-from retain.tables.table import key_of, listed, quoted
+from retain.tables.table import Ambiguous, first_remarks, key_of, listed, quoted
 from retain.tables.tally import Tally
 from retain.updating.metrics import measure, measure_constant, predictions_of, truth_of
 
 Result = TypeVar("Result")
-
-
-class _PiecesDisagree(Exception):
-    """One piece shows how another was meant, as by a 13th day, so the file must be read whole."""
 
 
 class Predictor(ABC):
@@ -148,7 +144,7 @@ class Predictor(ABC):
         """What `consume` makes of the pieces of a file, and the number of rows."""
 
         def attempt(piece_bytes: int | None) -> tuple[Result, int]:
-            schema, tally, notes = self.schema, Tally(), list[str]()
+            schema, tally, remarks, notes = self.schema, Tally(), list[str](), list[str]()
 
             def sources() -> Iterator[Source]:
                 read = Source.pieces(
@@ -156,19 +152,20 @@ class Predictor(ABC):
                 )
                 for source in (self.relevant(piece, False, verbatim) for piece in read):
                     yield source
+                    remarks.extend(source.table.remarks)
                     if not tally.rows:
                         notes.extend(schema.column_notes(source.table))
                     if not tally.add(schema.encoded(source.table), source.table).is_consistent:
-                        raise _PiecesDisagree
+                        raise Ambiguous("the pieces of the file are written in different ways")
                     bar.update(len(source))
 
             with tqdm(desc="predicting", unit=" rows", delay=2, leave=False, disable=None) as bar:
                 result = consume(sources())
-            for text in (*notes, *tally.notes()):
+            for text in (*first_remarks(remarks), *notes, *tally.notes()):
                 note(text)
             return result, tally.rows
 
-        with suppress(_PiecesDisagree):
+        with suppress(Ambiguous):  # one piece may show how another is meant, as by a 13th day
             return attempt(PIECE_BYTES)
         return attempt(None)
 
