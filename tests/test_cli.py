@@ -423,6 +423,6 @@ def test_a_yes_and_a_no_may_be_respelled(answer, spelling):
 
 def test_new_and_unknown_classes_are_named(answer, capsys):
     notes = answer("info v2.retain")["history"][-1]["report"]["notes"]
-    assert notes == ["new classes, beside 'fig', 'pear': 'apple'"]
+    assert notes == ["new classes: 'apple'; the model had 'fig', 'pear'"]
     retain("evaluate v1.retain all.csv")
     assert "no class 'apple'" in capsys.readouterr().err

@@ -45,6 +45,7 @@ def test_pieces_give_the_same_predictions_and_notes(model, name, small_pieces, c
     small_pieces()
     assert model.write_predictions(name, "pieces.csv", keep="id") == 600
     assert sorted(caplog.messages) == sorted(notes)
+    assert not any("'id'" in note for note in notes)
     assert any("'Rome'" in n and "1 more row" in n for n in notes)
     pd.testing.assert_frame_equal(pd.read_csv("pieces.csv"), pd.read_csv("whole.csv"))
 

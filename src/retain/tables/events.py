@@ -50,7 +50,7 @@ class Event(Request):
 
 def note_new_classes(report: Report, known: Sequence[str], labels: Sequence[str]) -> None:
     if added := labels[len(known) :]:
-        report.notes.append(f"new classes, beside {listed(known)}: {listed(added)}")
+        report.notes.append(f"new classes: {listed(added)}; the model had {listed(known)}")
 
 
 @cache

@@ -1,7 +1,8 @@
 """How a table's columns become a network's inputs and targets."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -166,8 +167,13 @@ class Schema(Target):
             *(wording.target_notes(self, table) if self.target in table else ()),
         ]
 
-    def column_notes(self, table: Table) -> list[str]:
-        """The notes that do not depend on the rows."""
+    def column_notes(self, table: Table, kept: Collection[str] = ()) -> list[str]:
+        """The notes that do not depend on the rows. Columns that are `kept` are not left out."""
+        unused = set(map(key_of, kept)) - {key_of(column.name) for column in self.used_columns}
+        columns = {
+            name: cells for name, cells in table.columns.items() if key_of(name) not in unused
+        }
+        table = replace(table, columns=columns)
         return list(wording.column_notes(self.target, self.columns, self._places(), table))
 
     def describe(self) -> str:

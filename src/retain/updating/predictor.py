@@ -154,7 +154,7 @@ class Predictor(ABC):
                     yield source
                     remarks.extend(source.table.remarks)
                     if not tally.rows:
-                        notes.extend(schema.column_notes(source.table))
+                        notes.extend(schema.column_notes(source.table, verbatim))
                     if not tally.add(schema.encoded(source.table), source.table).is_consistent:
                         raise Ambiguous("the pieces of the file are written in different ways")
                     bar.update(len(source))
