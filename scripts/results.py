@@ -174,8 +174,8 @@ def draw_accuracy_against_bytes(page: Page) -> None:
 
 def draw_forgetting(root: Path) -> None:
     labels = {
-        "sketch, 64 KB a class": "retain, with a 64 KB sketch a class",
-        "distance": "strategy=distance, keeping nothing",
+        "sketch, 64 KB a class": "network sampling, 64 KB of sketch a class",
+        "replay, 64 KB a class": "replay, 64 KB of images a class",
         "finetune": "fine-tuning",
     }
     if not all(CLASS_INCREMENTAL[method, "MNIST"].runs(root) for method in labels):
