@@ -23,6 +23,7 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	$(BIN)/python -m compileall -q src
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
+	@# On every core, unlike pip. Some libraries hold files for other versions of Python.
+	$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' src .venv/lib || true
 	touch $@

@@ -187,7 +187,7 @@ def draw_forgetting(root: Path) -> None:
         axes.plot([2, 4, 6, 8, 10], scores, "o-", color=plots.colour(index), label=label)
     axes.set(xlabel="MNIST digits learned, two at a time", ylabel="accuracy on all so far, %")
     axes.set(xticks=[2, 4, 6, 8, 10], ylim=(0, 103))
-    axes.legend(loc="lower left", frameon=False)
+    axes.legend(loc=(0.52, 0.42), frameon=False)
     figure.savefig(DOCS / "figures" / "forgetting.png", dpi=110)
 
 
