@@ -1,6 +1,9 @@
 """Every engine against a float64 loop that shares no code with them."""
 
 import copy
+import os
+import subprocess
+import sys
 from contextlib import nullcontext
 
 import pytest
@@ -12,6 +15,7 @@ from retain.core.errors import RetainError
 from retain.core.terms import Term
 from retain.engines.base import Evaluation, Job
 from retain.engines.ema import EMA
+from retain.engines.fused.compiling import LANES
 from retain.engines.fused.engine import FusedEngine
 from retain.engines.mlp import MLPEngine
 from retain.engines.reference import ReferenceEngine
@@ -114,7 +118,7 @@ def check_against_reference(engine, model, terms, batch_size, every, decay=None,
         torch.testing.assert_close(job.ema.means, list(reference.means.values()), **close)
 
 
-widths = st.sampled_from([1, 2, 5, 15, 16, 17, 32, 50])
+widths = st.sampled_from([1, 2, 5, 15, 16, 17, 32, 33, 50])
 activations = st.sampled_from(list(FUNCTIONS))
 term_kinds = st.tuples(
     st.integers(0, 2),  # which inputs
@@ -152,6 +156,18 @@ def test_a_chunk_of_several_spans(every, decay):
     model = MLP([60], 4, [40, 9], "tanh")
     terms = [random_term(x, 4, "cross_entropy", True, "none") for x in torch.randn(2, 530, 60)]
     check_against_reference(FusedEngine, model, terms, 1, every, decay, rate=0.005)
+
+
+@pytest.mark.skipif(LANES == 16, reason="the other tests have run these kernels")
+def test_the_kernels_of_a_processor_with_narrower_vectors():
+    script = f"""
+import runpy
+tests = runpy.run_path({__file__!r})
+assert tests["LANES"] == 16
+tests["test_a_chunk_of_several_spans"](7, 0.99)
+"""
+    environment = os.environ | {"ATEN_CPU_CAPABILITY": "avx2"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

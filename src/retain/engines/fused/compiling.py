@@ -6,8 +6,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import torch
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# The floats in a vector, which is two registers: five sums then keep the multipliers busy.
+LANES = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 
 _njit: Any = numba.njit
 # No kernel allocates, so arrays need no reference counts, which would cost more than short loops.
@@ -18,7 +22,7 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 def kernel(function: _Function) -> _Function:
     """For a function that Python calls."""
     # Numba names its cache by the function, and would miss a change in a file that it calls into.
-    function.__qualname__ += f"_{hashlib.sha256(_SOURCES).hexdigest()[:8]}"
+    function.__qualname__ += f"_{LANES}_{hashlib.sha256(_SOURCES).hexdigest()[:8]}"
     try:
         return _njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # there is no folder to write a cache to

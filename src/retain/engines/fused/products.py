@@ -15,7 +15,7 @@ Four = tuple[int, int, int, int]
 def add_product(out: ndarray, left: ndarray, right: ndarray) -> None:
     """out += left · right, where `out` and `right` are one vector wide."""
     last = len(left) - 1
-    for a in range(0, len(left), 5):  # five sums fill AVX2's registers
+    for a in range(0, len(left), 5):  # five sums fit AVX2's registers
         # Past the end the last row repeats, and the same sum is stored again.
         b, c, d, e = min(a + 1, last), min(a + 2, last), min(a + 3, last), min(a + 4, last)
         sum_a = sum_b = sum_c = sum_d = sum_e = zeros()

@@ -218,7 +218,7 @@ def _backward(network: Network, scratch: Scratch, values: ndarray, all_deltas: n
             passed_back = errors if network.raw_errors else deltas
             live, count = scratch.live[layer - 1], scratch.live_counts[layer - 1]
             if len(own) <= 2:
-                for place in range(count):
+                for place in range(count - 1, -1, -1):  # the last rows are still in the cache
                     dot_and_update(errors_below, passed_back, weights, live[place], below, deltas)
             else:
                 for place in range(0, count, 4):

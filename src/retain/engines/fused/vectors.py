@@ -1,4 +1,4 @@
-"""Sixteen floats as one Numba value, which LLVM maps to the processor's vector registers.
+"""Several floats as one Numba value, which LLVM maps to the processor's vector registers.
 
 Explicit vectors keep sums in registers without `fastmath`, so NaN and infinity still propagate.
 Nothing here checks bounds: callers pad their arrays to whole vectors.
@@ -13,9 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from retain.engines.fused.compiling import inlined
+from retain.engines.fused.compiling import LANES, inlined
 
-LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
