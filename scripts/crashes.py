@@ -2,7 +2,7 @@
 
     python scripts/crashes.py
 
-It takes about six minutes, on bundled data. The timing needs two idle cores.
+It takes about five minutes, on bundled data. The timing needs two idle cores.
 """
 
 import random
