@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from retain.engines.base import Evaluation, Job
+from retain.engines.fused.compiling import LANES
 from retain.engines.fused.forward import finish_forward
 from retain.engines.fused.layout import Network, padded
 from retain.engines.fused.updates import add_update, move_ema
-from retain.engines.fused.vectors import LANES
 
 
 class Evaluator:

@@ -8,10 +8,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from retain.engines.fused.activations import activate
-from retain.engines.fused.compiling import kernel
+from retain.engines.fused.compiling import LANES, kernel
 from retain.engines.fused.layout import Network, aligned_zeros
 from retain.engines.fused.products import add_product
-from retain.engines.fused.vectors import LANES, load, spread, store, zeros
+from retain.engines.fused.vectors import load, spread, store, zeros
 
 
 def finish_forward(

@@ -8,7 +8,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from retain.engines.fused.activations import CODES
-from retain.engines.fused.vectors import LANES
+from retain.engines.fused.compiling import LANES
 from retain.models.mlp import MLP
 
 

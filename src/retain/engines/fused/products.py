@@ -5,8 +5,8 @@ BLAS repacks its operands at every call, which costs as much as a product with a
 
 from numpy import ndarray
 
-from retain.engines.fused.compiling import inlined, kernel
-from retain.engines.fused.vectors import LANES, load, multiply_add, spread, store, total, zeros
+from retain.engines.fused.compiling import LANES, inlined, kernel
+from retain.engines.fused.vectors import load, multiply_add, spread, store, total, zeros
 
 Four = tuple[int, int, int, int]
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from retain.engines.fused.activations import RELU, activate, times_slope
-from retain.engines.fused.compiling import inlined, kernel, view
+from retain.engines.fused.compiling import LANES, inlined, kernel, view
 from retain.engines.fused.layout import Network, Trace
 from retain.engines.fused.products import (
     Four,
@@ -23,7 +23,7 @@ from retain.engines.fused.products import (
     dot_four_rows,
     update_four_rows,
 )
-from retain.engines.fused.vectors import LANES, load, store, zeros
+from retain.engines.fused.vectors import load, store, zeros
 
 
 class Losses(NamedTuple):
